@@ -1,0 +1,33 @@
+"""Fast decision trees and tree ensembles that take a table as it is."""
+
+from ._bagging import BaggingClassifier, BaggingRegressor
+from ._cart import DecisionTreeClassifier, DecisionTreeRegressor
+from ._core import VERSION as __version__
+from ._estimator import load
+from ._forest import (
+    ExtraTreesClassifier,
+    ExtraTreesRegressor,
+    RandomForestClassifier,
+    RandomForestRegressor,
+)
+from ._impurity import entropy, gain_ratio, gini, information_gain, variance_reduction
+from ._tree import Tree
+
+__all__ = [
+    "BaggingClassifier",
+    "BaggingRegressor",
+    "DecisionTreeClassifier",
+    "DecisionTreeRegressor",
+    "ExtraTreesClassifier",
+    "ExtraTreesRegressor",
+    "RandomForestClassifier",
+    "RandomForestRegressor",
+    "Tree",
+    "__version__",
+    "entropy",
+    "gain_ratio",
+    "gini",
+    "information_gain",
+    "load",
+    "variance_reduction",
+]

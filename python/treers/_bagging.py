@@ -1,0 +1,73 @@
+"""Bagging (Breiman 1996) of any single tree."""
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+from ._cart import DecisionTree, DecisionTreeClassifier, DecisionTreeRegressor
+from ._ensemble import TREE_COUNT, VOTING, Ensemble, Recipe
+from ._estimator import Classifying, Estimator, Regressing
+from ._parameters import CLASS_WEIGHT, FLAG, NONE, Rule, parameter, share, whole
+from ._values import Array
+
+
+def _tree(kind: type) -> Any:
+    rule = Rule(f"a treers.{kind.__name__}", lambda value: isinstance(value, kind))
+    return parameter(None, NONE | rule, positional=True)
+
+
+@dataclass(eq=False, repr=False)
+class Wrapping(Estimator):
+    """Declares `estimator` ahead of `n_estimators`, which is their order in scikit-learn."""
+
+    estimator: DecisionTree | None = _tree(DecisionTreeRegressor)
+
+
+@dataclass(eq=False, repr=False)
+class Bagging(Ensemble, Wrapping):
+    n_estimators: int = parameter(10, TREE_COUNT, positional=True)
+    max_features: int | float = parameter(1.0, whole(1) | share(1.0))
+    bootstrap_features: bool = parameter(False, FLAG)
+
+    def _recipe(self) -> Recipe:
+        default = DecisionTreeClassifier if isinstance(self, Classifying) else DecisionTreeRegressor
+        tree = default() if self.estimator is None else replace(self.estimator)
+        inner = getattr(tree, "class_weight", None)
+        balance = inner == "balanced"
+        class_weights = [getattr(self, "class_weight", None), None if balance else inner]
+        own = self.categorical_features
+        categorical = tree.categorical_features if isinstance(own, str | None) else own
+        return Recipe(
+            tree, class_weights, balance, categorical, self.max_features, self.bootstrap_features
+        )
+
+    @property
+    def estimators_features_(self) -> list[Array]:
+        """The columns that each tree could test."""
+        return [columns for _, columns in self._samples()]
+
+
+@dataclass(eq=False, repr=False)
+class BaggingClassifier(Classifying, Bagging):
+    """Copies of a classification tree, each fitted to a random sample of rows and columns.
+
+    The parameters are scikit-learn's, with its defaults, and `class_weight`,
+    `categorical_features` and `voting`: `"soft"` averages class shares, and `"hard"` takes the
+    majority vote.
+
+    >>> stumps = BaggingClassifier(DecisionTreeClassifier(max_depth=1), 25, voting="hard")
+    >>> stumps.fit([[1], [2]] * 20, ["low", "high"] * 20).predict([[2]]).tolist()
+    ['high']
+    """
+
+    estimator: DecisionTree | None = _tree(DecisionTreeClassifier)
+    class_weight: Any = parameter(None, CLASS_WEIGHT)
+    voting: str = parameter("soft", VOTING)
+
+
+@dataclass(eq=False, repr=False)
+class BaggingRegressor(Regressing, Bagging):
+    """Copies of a regression tree on random samples, averaged. See `BaggingClassifier`.
+
+    >>> BaggingRegressor(random_state=0).fit([[1], [2]] * 20, [10, 30] * 20).predict([[2]])
+    array([30.])
+    """

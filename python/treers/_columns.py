@@ -1,0 +1,131 @@
+"""One column of any container, as numbers or as coded cells."""
+
+from typing import Any, NamedTuple
+
+import narwhals.stable.v2 as nw
+import numpy as np
+
+from ._values import (
+    DATE,
+    DURATION,
+    EMPTY,
+    NUMBER,
+    TEXT,
+    ZONED_DATE,
+    Array,
+    Level,
+    as_floats,
+    as_seconds,
+    factorize,
+    interpret,
+)
+
+_ADVICE = "each cell of the argument must be a string, a number, a date or a duration"
+
+
+class Numbers(NamedTuple):
+    kind: str
+    values: Array
+
+
+class Coded(NamedTuple):
+    """Cells as positions in `levels`, or -1 where they are missing."""
+
+    kind: str
+    codes: Array
+    levels: list[Level]
+    # Whether the container calls them categories, and ordered ones.
+    declared: bool
+    ordered: bool
+
+    def lookup(self, values: Any) -> Array:
+        """Give each cell its level's value, and NaN if it has none."""
+        return np.append(np.asarray(values, np.float64), np.nan)[self.codes]
+
+
+def read_column(source: Any, label: str, as_category: bool) -> Numbers | Coded:
+    """Read an array or a series. With `as_category`, integers are coded, to keep every digit."""
+    if isinstance(source, np.ndarray):
+        return _read_array(source, label, as_category)
+    if nw.dependencies.is_pandas_series(source):
+        return _read_pandas(source, label, as_category)
+    return _read_series(nw.from_native(source, series_only=True), label, as_category)
+
+
+def _code(
+    codes: Array, cells: list[Any], label: str, declared: bool = False, ordered: bool = False
+) -> Coded:
+    if set(map(type, cells)) == {str}:
+        return Coded(TEXT, codes, cells, declared, ordered)
+    examples: dict[str, Any] = {}
+    levels: dict[Level, int] = {}
+    positions = []
+    for cell in cells:
+        meaning = interpret(cell)
+        if meaning is None and not declared:
+            raise TypeError(f"{label} holds a {type(cell).__name__}, {cell!r}: {_ADVICE}")
+        kind, level = meaning or (TEXT, str(cell))
+        examples.setdefault(kind, cell)
+        positions.append(-1 if kind == EMPTY else levels.setdefault(level, len(levels)))
+    examples.pop(EMPTY, None)
+    if len(examples) > 1:
+        mixed = " with ".join(f"{kind} ({cell!r})" for kind, cell in examples.items())
+        raise ValueError(f"{label} mixes {mixed}: convert it to one or the other")
+    codes = np.array([*positions, -1])[codes]
+    return Coded(next(iter(examples), EMPTY), codes, list(levels), declared, ordered)
+
+
+def _read_array(array: Array, label: str, as_category: bool) -> Numbers | Coded:
+    kind = array.dtype.kind
+    if kind in "mM":
+        return Numbers(DATE if kind == "M" else DURATION, as_seconds(array))
+    if kind in "biuf" and not as_category:
+        return Numbers(NUMBER, as_floats(array))
+    if kind == "c":
+        raise ValueError(f"Complex data not supported, but {label} is complex")
+    if kind == "O" and not as_category and set(map(type, array)) <= {float, int, bool, type(None)}:
+        return Numbers(NUMBER, array.astype(np.float64))
+    try:
+        codes, cells = factorize(array)
+    except TypeError as error:
+        raise TypeError(f"{label} holds an {error}: {_ADVICE}") from None
+    return _code(codes, cells, label)
+
+
+def _read_pandas(series: Any, label: str, as_category: bool) -> Numbers | Coded:
+    dtype = series.dtype
+    if isinstance(dtype, np.dtype):
+        return _read_array(series.to_numpy(), label, as_category)
+    if hasattr(dtype, "pyarrow_dtype"):
+        return read_column(series.array.__arrow_array__(), label, as_category)
+    if dtype.name == "category":
+        return _code(series.array.codes, dtype.categories.tolist(), label, True, dtype.ordered)
+    if dtype.kind == "M":
+        return Numbers(ZONED_DATE, as_seconds(series.dt.tz_convert(None).to_numpy()))
+    if dtype.name.startswith("period"):
+        return _read_array(series.dt.start_time.to_numpy(), label, as_category)
+    if dtype.kind in "biuf" and not as_category:
+        return Numbers(NUMBER, series.to_numpy(np.float64, na_value=np.nan))
+    codes, cells = series.factorize()
+    return _code(codes, cells.tolist(), label)
+
+
+def _read_series(series: nw.Series[Any], label: str, as_category: bool) -> Numbers | Coded:
+    dtype = series.dtype
+    declared = dtype in (nw.Categorical, nw.Enum)
+    if declared or dtype == nw.String or (as_category and dtype.is_integer()):
+        if series.implementation.is_pyarrow():
+            array = series.to_native().dictionary_encode().combine_chunks()
+            codes = array.indices.cast("int64").fill_null(-1).to_numpy()
+            return _code(codes, array.dictionary.to_pylist(), label, declared, array.type.ordered)
+        ordered = isinstance(dtype, nw.Enum)
+        series = series.cast(nw.String) if declared else series
+        cells = list(dtype.categories if isinstance(dtype, nw.Enum) else series.drop_nulls().unique())
+        coded = series.replace_strict(cells, range(len(cells)), return_dtype=nw.Int64)
+        return _code(coded.fill_null(-1).to_numpy(), cells, label, declared, ordered)
+    if dtype == nw.Boolean or dtype.is_integer():
+        series = series.cast(nw.Float32) if dtype == nw.Boolean else series
+    elif not (dtype.is_float() or dtype in (nw.Date, nw.Datetime, nw.Duration)):
+        return _read_array(np.fromiter(series.to_list(), object, len(series)), label, as_category)
+    column = _read_array(series.to_numpy(), label, as_category)
+    return column._replace(kind=ZONED_DATE) if getattr(dtype, "time_zone", None) else column

@@ -1,0 +1,138 @@
+"""Arrays, lists, frames and sparse matrices behind one small interface."""
+
+from collections import Counter
+from collections.abc import Sequence
+from typing import Any, TypeAlias
+
+import narwhals.stable.v2 as nw
+import numpy as np
+from scipy import sparse
+
+from ._values import Array, Level, as_array, as_floats
+
+# What the core reads: a matrix, a list of columns, or a compressed matrix.
+Table: TypeAlias = Array | list[Array] | tuple[Any, ...]
+
+
+class Container:
+    """A two-dimensional array, or anything that NumPy makes one of."""
+
+    names: list[Level] | None = None
+    shape: tuple[int, ...]
+
+    def __init__(self, data: Any) -> None:
+        self.data = data
+        self.shape = data.shape
+        if len(self.shape) != 2:
+            raise ValueError(
+                f"X must be a table of rows and columns, but its shape is {self.shape}. Reshape "
+                "your data with X.reshape(-1, 1) for one column, or X.reshape(1, -1) for one row."
+            )
+
+    def column(self, at: int) -> Any:
+        return self.data[:, at]
+
+    def numeric(self) -> bool:
+        """Say whether every column is plain numbers, so that none needs reading on its own."""
+        return self.data.dtype.kind in "biuf"
+
+    def assemble(self, columns: dict[int, Array], rows: Array | None, by_column: bool) -> Table:
+        """Make the core's table of some `rows`. Columns not in `columns` are plain numbers."""
+        if not columns:
+            return as_floats(np.asarray(self.data))[slice(None) if rows is None else rows]
+        every = [
+            columns[at] if at in columns else as_floats(np.asarray(self.column(at)))
+            for at in range(self.shape[1])
+        ]
+        return every if rows is None else [column[rows] for column in every]
+
+    def select(self, names: Sequence[Level]) -> "Container":
+        """Take columns by name, if they have names."""
+        return self
+
+
+class Frame(Container):
+    def __init__(self, data: Any, names: Sequence[Any]) -> None:
+        super().__init__(data)
+        self.names = [name if isinstance(name, str | int) else str(name) for name in names]
+        self.series: list[Any] = []
+
+    def column(self, at: int) -> Any:
+        if not self.series:
+            self.series = self.every_column()
+        return self.series[at]
+
+    def every_column(self) -> list[Any]:
+        return [self.data[name] for name in self.names or ()]
+
+    def numeric(self) -> bool:
+        return False
+
+    def take(self, positions: list[int], names: Sequence[Level]) -> Any:
+        return self.data.select(names) if hasattr(self.data, "num_rows") else self.data[:, positions]
+
+    def select(self, names: Sequence[Level]) -> Container:
+        own = self.names or []
+        counts = Counter(own)
+        if absent := [name for name in names if name not in counts]:
+            raise ValueError(f"X lacks columns that the model was fitted on: {absent[:20]}")
+        if repeated := [name for name in dict.fromkeys(names) if counts[name] > 1]:
+            raise ValueError(f"X has duplicate column names: {repeated[:20]}")
+        if own == names:
+            return self
+        positions = {name: at for at, name in enumerate(own)}
+        return type(self)(self.take([positions[name] for name in names], names), names)
+
+
+class PandasFrame(Frame):
+    def every_column(self) -> list[Any]:
+        return [series for _, series in self.data.items()]
+
+    def numeric(self) -> bool:
+        dtypes = set(self.data.dtypes.to_numpy())
+        return len(dtypes) == 1 and all(isinstance(d, np.dtype) and d.kind in "biuf" for d in dtypes)
+
+    def take(self, positions: list[int], names: Sequence[Level]) -> Any:
+        return self.data.iloc[:, positions]
+
+
+class SparseMatrix(Container):
+    def column(self, at: int) -> Any:
+        self.data = self.data.tocsc()
+        return self.data[:, [at]].toarray()[:, 0]
+
+    def assemble(self, columns: dict[int, Array], rows: Array | None, by_column: bool) -> Table:
+        if not self.numeric():
+            raise ValueError(f"Complex data not supported, but X is {self.data.dtype}")
+        matrix, width = self.data, self.shape[1]
+        if columns:
+            order = np.arange(width)
+            order[list(columns)] = width + np.arange(len(columns))
+            coded = sparse.csc_array(np.column_stack(list(columns.values())))
+            matrix = sparse.hstack([matrix, coded], format="csc")[:, order]
+        if rows is not None:
+            matrix = matrix.tocsr()[rows]
+        matrix = matrix.tocsc() if by_column else matrix.tocsr()
+        # A new matrix over the same arrays, since asking about the format leaves a mark on it.
+        matrix = type(matrix)((matrix.data, matrix.indices, matrix.indptr), shape=matrix.shape)
+        if not matrix.has_canonical_format:
+            matrix = matrix.copy()
+            matrix.sum_duplicates()
+        parts = (matrix.indptr, np.int64), (matrix.indices, np.uint32), (matrix.data, np.float64)
+        return matrix.shape, by_column, *(np.require(part, dtype, "CA") for part, dtype in parts)
+
+
+def open_container(X: Any) -> Container:
+    if sparse.issparse(X):
+        return SparseMatrix(X)
+    if nw.dependencies.is_pandas_dataframe(X):
+        return PandasFrame(X, X.columns.tolist())
+    if hasattr(X, "column_names"):
+        # An Arrow record batch has plain arrays for columns, and a table has chunked ones.
+        arrow = nw.dependencies.get_pyarrow()
+        return Frame(arrow.table(X), X.column_names)
+    if nw.dependencies.is_polars_dataframe(X):
+        return Frame(X, X.columns)
+    if nw.dependencies.is_polars_lazyframe(X):
+        raise TypeError("X is a lazy frame: pass X.collect()")
+    return Container(as_array(X))

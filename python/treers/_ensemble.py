@@ -1,0 +1,204 @@
+"""What bagging and forests share: trees on random samples, out-of-bag scores and warm starts."""
+
+import json
+import math
+import warnings
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+from sklearn.metrics import accuracy_score, r2_score
+
+from . import _file
+from ._cart import DecisionTree, Sampling, target_attributes
+from ._core import Model, Training, draw_sample
+from ._dataset import Dataset, read_dataset
+from ._estimator import Classifying, Estimator, Fitted
+from ._parameters import (
+    CALLABLE,
+    FLAG,
+    MOST_TREES,
+    NONE,
+    check,
+    count_of,
+    draw_seed,
+    one_of,
+    parameter,
+    share,
+    whole,
+)
+from ._progress import progress
+from ._values import Array, Floats
+
+TREE_COUNT = whole(1, MOST_TREES)
+VOTING = one_of("soft", "hard")
+_MOST_DRAWS = 2_000_000_000
+
+
+class Recipe(NamedTuple):
+    """The tree that an ensemble repeats, and what else sets the ensemble apart."""
+
+    tree: DecisionTree
+    class_weights: list[Any]
+    balance: bool
+    categorical: Any
+    columns: int | float | None = None
+    bootstrap_columns: bool = False
+
+
+@dataclass
+class Bags:
+    """What it takes to draw again the samples of the trees that one call to `fit` added."""
+
+    sampling: dict[str, Any]
+    shape: tuple[int, int]
+    weights: Floats | None
+    kept: Array | None
+    seeds: list[int]
+
+    def draws_like(self, other: "Bags") -> bool:
+        pairs: Any = ((self.weights, other.weights), (self.kept, other.kept))
+        same = (self.sampling, self.shape) == (other.sampling, other.shape)
+        return same and all(np.array_equal(*pair) for pair in pairs)
+
+
+_file.RECORDS["Bags"] = Bags
+
+
+@dataclass(eq=False, repr=False)
+class Ensemble(Estimator):
+    n_estimators: int = parameter(100, TREE_COUNT, positional=True)
+    bootstrap: bool = parameter(True, FLAG)
+    max_samples: int | float | None = parameter(None, NONE | whole(1) | share(math.inf))
+    oob_score: Any = parameter(False, FLAG | CALLABLE)
+    warm_start: bool = parameter(False, FLAG)
+
+    def _recipe(self) -> Recipe:
+        raise NotImplementedError
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        """Grow the trees on a table `X` and its target `y`."""
+        check(self)
+        recipe = self._recipe()
+        earlier = self._fitted if self.warm_start and self.__sklearn_is_fitted__() else None
+        data = read_dataset(
+            X,
+            y,
+            sample_weight,
+            classify=isinstance(self, Classifying),
+            class_weights=[each for each in recipe.class_weights if each],
+            categorical=recipe.categorical,
+            known=earlier and (earlier.schema, earlier.attributes.get("classes_")),
+        )
+        sampling = self._sampling(recipe, data)
+        shape = len(data.target), data.schema.width
+        weights = data.weights if self.bootstrap else None
+        fresh = Bags(sampling._asdict(), shape, weights, data.kept, self._seeds(earlier))
+        bags = [*(earlier.private["bags"] if earlier else ()), fresh]
+        if self.oob_score and not all(fresh.draws_like(each) for each in bags):
+            raise ValueError("oob_score with warm_start needs the same rows, weights and sampling")
+        if len(bags) > 1 and fresh.draws_like(bags[-2]):
+            bags[-2:] = [replace(fresh, seeds=bags[-2].seeds + fresh.seeds)]
+
+        combine = "vote" if getattr(self, "voting", None) == "hard" else "mean"
+        training = recipe.tree._training(data, sampling, combine, self.n_jobs, shuffle=True)
+        with progress(self.verbose, type(self).__name__, len(fresh.seeds)) as show:
+            model, alphas = training.grow(fresh.seeds, earlier.model if earlier else None, show)
+        attributes = target_attributes(data)
+        if self.oob_score:
+            attributes |= self._out_of_bag(data, training, model, bags[0].seeds)
+        alphas = [*(earlier.private["alphas"] if earlier else ()), *alphas]
+        private = {"bags": bags, "alphas": alphas, "tree": recipe.tree}
+        return self._adopt(Fitted(model, data.schema, attributes, private))
+
+    def _sampling(self, recipe: Recipe, data: Dataset) -> Sampling:
+        given, width = len(data.target), data.schema.width
+        rows, columns = count_of(self.max_samples, given), count_of(recipe.columns, width)
+        most = _MOST_DRAWS if self.bootstrap else given
+        if rows > most:
+            raise ValueError(f"max_samples asks for {rows} rows, but can draw at most {most}")
+        if columns > width:
+            raise ValueError(f"max_features asks for {columns} columns, but X has {width}")
+        if self.oob_score and not self.bootstrap and rows == given:
+            raise ValueError("oob_score needs rows that trees do not see: set bootstrap=True")
+        bootstrap, bootstrap_columns = bool(self.bootstrap), bool(recipe.bootstrap_columns)
+        return Sampling(rows, bootstrap, columns, bootstrap_columns, recipe.balance)
+
+    def _seeds(self, earlier: Fitted | None) -> list[int]:
+        """Seed the trees still to grow, each by its index, so that a warm start changes none."""
+        grown = len(earlier.model) if earlier else 0
+        if self.n_estimators < grown:
+            raise ValueError(
+                f"n_estimators={self.n_estimators} must be at least the {grown} trees that "
+                "warm_start keeps"
+            )
+        if self.n_estimators == grown:
+            message = "Warm-start fitting without increasing n_estimators does not fit new trees."
+            warnings.warn(message, stacklevel=3)
+        seed = draw_seed(self.random_state)
+        return [seed << 32 | index for index in range(grown, self.n_estimators)]
+
+    def _out_of_bag(
+        self, data: Dataset, training: Training, model: Model, seeds: list[int]
+    ) -> dict[str, Any]:
+        values = training.out_of_bag(model, seeds).reshape(len(data.target), -1)
+        scored = ~np.isnan(values[:, 0])
+        every = values
+        if data.kept is not None:
+            every = np.full((data.given_rows, values.shape[1]), np.nan)
+            every[data.kept] = values
+        truth = data.target[scored]
+        if data.classes is None:
+            metric, guess, result = r2_score, values[scored, 0], {"oob_prediction_": every[:, 0]}
+        else:
+            metric, guess = accuracy_score, values[scored].argmax(axis=1)
+            result = {"oob_decision_function_": every}
+            if callable(self.oob_score):
+                truth, guess = data.classes[truth], data.classes[guess]
+        metric = self.oob_score if callable(self.oob_score) else metric
+        return result | {"oob_score_": float(metric(truth, guess)) if scored.any() else math.nan}
+
+    def apply(self, X: Any) -> Array:
+        """Return the number of the leaf that each row reaches in each tree."""
+        return self._leaves(X)
+
+    def decision_path(self, X: Any) -> tuple[Any, Array]:
+        """Return a sparse matrix of the nodes that each row passes, and where each tree starts."""
+        return self._paths(X)
+
+    def __len__(self) -> int:
+        return len(self._fitted.model)
+
+    def __bool__(self) -> bool:
+        return True
+
+    def __getitem__(self, index: int) -> Any:
+        return self.estimators_[index]
+
+    def __iter__(self) -> Iterator[Any]:
+        return iter(self.estimators_)
+
+    @cached_property
+    def estimators_(self) -> list[Any]:
+        """The trees as fitted estimators. Each takes the ensemble's tables and gives its labels."""
+        fitted = self._fitted
+        shared = {name: v for name, v in fitted.attributes.items() if not name.startswith("oob_")}
+        tree, columns = fitted.private["tree"], fitted.private["bags"][-1].sampling["columns"]
+        return [
+            self._as_member(tree, at, shared | tree._attributes(columns, alpha))
+            for at, alpha in enumerate(fitted.private["alphas"])
+        ]
+
+    def _samples(self) -> Iterator[tuple[Array, Array]]:
+        for bags in self._fitted.private["bags"]:
+            rows = np.arange(bags.shape[0]) if bags.kept is None else bags.kept
+            for seed in bags.seeds:
+                counts, columns = draw_sample(json.dumps(bags.sampling), bags.shape, bags.weights, seed)
+                yield np.repeat(rows, counts), columns.astype(np.intp)
+
+    @property
+    def estimators_samples_(self) -> list[Array]:
+        """The rows that each tree drew, with repeats."""
+        return [rows for rows, _ in self._samples()]

@@ -1,0 +1,183 @@
+"""What every estimator does once it has a model: predict, describe itself, save and load."""
+
+import os
+from dataclasses import dataclass, replace
+from functools import cached_property
+from pathlib import Path
+from typing import Any, ClassVar, Self
+
+import numpy as np
+from scipy import sparse
+from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
+from sklearn.exceptions import NotFittedError
+
+from . import _file
+from ._containers import Table
+from ._core import Model
+from ._parameters import COLUMNS, FLAG, NONE, SEED, one_of, parameter, whole
+from ._schema import Feature, Schema
+from ._tree import Tree
+from ._values import Array, Floats
+
+_file.RECORDS.update(Schema=Schema, Feature=Feature)
+
+
+@dataclass(frozen=True)
+class Fitted:
+    """All that a fit leaves behind. It is replaced in one step, so a failed fit changes nothing."""
+
+    model: Model
+    schema: Schema
+    # Public attributes by name, and what the estimator keeps for itself.
+    attributes: dict[str, Any]
+    private: dict[str, Any]
+
+
+@dataclass(eq=False, repr=False)
+class Estimator(BaseEstimator):  # type: ignore[misc]
+    categorical_features: Any = parameter("from_dtype", COLUMNS)
+    n_jobs: int | None = parameter(None, NONE | whole(-1024, 1024))
+    random_state: Any = parameter(None, SEED)
+    verbose: bool | int | str = parameter("auto", one_of("auto") | FLAG | whole(0))
+
+    # Cached views of the model, which are neither pickled nor kept across fits.
+    _VIEWS: ClassVar[tuple[str, ...]] = ("trees_", "estimators_")
+
+    def __init_subclass__(cls, **options: Any) -> None:
+        super().__init_subclass__(**options)
+        if cls.__module__.startswith("treers.") and cls.__name__.endswith(("Classifier", "Regressor")):
+            _file.RECORDS[cls.__name__] = cls
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = tags.input_tags.sparse = True
+        return tags
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return "_state" in vars(self)
+
+    @property
+    def _fitted(self) -> Fitted:
+        try:
+            return self._state
+        except AttributeError:
+            name = type(self).__name__
+            raise NotFittedError(f"This {name} instance is not fitted yet: call fit") from None
+
+    def _own_names(self) -> set[str]:
+        """Name the instance attributes that come from the fit."""
+        fitted = self._state.attributes if self.__sklearn_is_fitted__() else ()
+        return {"_state", "n_features_in_", "feature_names_in_", *self._VIEWS, *fitted}
+
+    def _adopt(self, fitted: Fitted) -> Self:
+        stale = self._own_names()
+        state = {name: value for name, value in vars(self).items() if name not in stale}
+        state.update(fitted.attributes, _state=fitted, n_features_in_=fitted.schema.width)
+        names = fitted.schema.names
+        if names and all(isinstance(name, str) for name in names):
+            state["feature_names_in_"] = np.array(names, object)
+        self._state: Fitted
+        self.__dict__ = state
+        return self
+
+    def _read(self, X: Any) -> Table:
+        return self._fitted.schema.read(X, type(self).__name__)
+
+    def predict_raw(self, X: Any) -> Floats:
+        """Return the trees' combined output for each row: class shares, or a value."""
+        return self._fitted.model.values(self._read(X), self.n_jobs)
+
+    def _leaves(self, X: Any) -> Array:
+        model = self._fitted.model
+        return model.leaves(self._read(X), self.n_jobs).reshape(-1, len(model))
+
+    def _paths(self, X: Any) -> tuple[Any, Array]:
+        starts, nodes = self._fitted.model.paths(self._read(X), self.n_jobs)
+        firsts = np.cumsum([0, *(tree.node_count for tree in self.trees_)])
+        shape = len(starts) - 1, firsts[-1]
+        return sparse.csr_matrix((np.ones_like(nodes), nodes, starts), shape), firsts
+
+    @cached_property
+    def trees_(self) -> tuple[Tree, ...]:
+        """The fitted trees."""
+        fitted = self._fitted
+        return tuple(Tree(fitted.model, at, fitted.schema) for at in range(len(fitted.model)))
+
+    @property
+    def feature_importances_(self) -> Floats:
+        """Each column's share of the impurity that the trees' splits remove."""
+        return self._fitted.model.importances()
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write the fitted estimator to one file, whole or not at all, for `treers.load`."""
+        _file.write_atomically(path, self._to_bytes())
+
+    def _to_bytes(self) -> bytes:
+        fitted = self._fitted
+        attachments = _file.pack([self, fitted.schema, fitted.attributes, fitted.private])
+        return fitted.model.to_bytes(attachments, self.n_jobs)
+
+    def __getstate__(self) -> dict[str, Any]:
+        own = self._own_names()
+        state = {name: value for name, value in vars(self).items() if name not in own}
+        return state | {"_state": self._to_bytes()} if self.__sklearn_is_fitted__() else state
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state)
+        if data := vars(self).pop("_state", None):
+            self._adopt(_from_bytes(data)._fitted)
+
+    def _as_member(self, template: "Estimator", at: int, attributes: dict[str, Any]) -> Any:
+        """Make a copy of `template` whose model is one of this estimator's trees."""
+        fitted = self._fitted
+        return replace(template)._adopt(Fitted(fitted.model.member(at), fitted.schema, attributes, {}))
+
+
+def _from_bytes(data: bytes) -> Estimator:
+    model, attachments = Model.from_bytes(data)
+    try:
+        estimator, *rest = _file.unpack(attachments)
+        return Estimator._adopt(estimator, Fitted(model, *rest))
+    except (AttributeError, LookupError, RecursionError, TypeError, ValueError) as error:
+        raise ValueError(f"the model file is damaged: its description is wrong ({error})") from None
+
+
+def load(path: str | os.PathLike[str]) -> Any:
+    """Read an estimator that `save` wrote. The file holds no code, and loading runs none.
+
+    >>> import pathlib, tempfile, treers
+    >>> with tempfile.TemporaryDirectory() as folder:
+    ...     path = pathlib.Path(folder, "model.treers")
+    ...     treers.DecisionTreeRegressor().fit([[1], [2]], [10, 30]).save(path)
+    ...     treers.load(path).predict([[2]])
+    array([30.])
+    """
+    return _from_bytes(Path(path).read_bytes())
+
+
+class Classifying(ClassifierMixin, Estimator):  # type: ignore[misc]
+    classes_: Array
+    n_classes_: int
+
+    def predict(self, X: Any) -> Array:
+        """Return the likeliest class of each row; of equally likely ones, the first."""
+        positions = self._fitted.model.classes(self._read(X), self.n_jobs)
+        return self.classes_[positions]
+
+    def predict_raw(self, X: Any) -> Floats:
+        return super().predict_raw(X).reshape(-1, self.n_classes_)
+
+    def predict_proba(self, X: Any) -> Floats:
+        """Return the probability of each class for each row, in the order of `classes_`."""
+        return self.predict_raw(X)
+
+    def predict_log_proba(self, X: Any) -> Floats:
+        """Return the natural logarithm of `predict_proba`."""
+        with np.errstate(divide="ignore"):
+            return np.log(self.predict_proba(X))
+
+
+class Regressing(RegressorMixin, Estimator):  # type: ignore[misc]
+    def predict(self, X: Any) -> Floats:
+        """Return the predicted value of each row."""
+        return self.predict_raw(X)

@@ -1,0 +1,107 @@
+"""Parameters and fitted attributes as a model file's attachments, and writing that file safely.
+
+The first attachment is JSON. A value that JSON lacks is an object with one key, which names its
+type; an array's bytes are another attachment. Reading one builds only the types listed here.
+"""
+
+import datetime as dt
+import json
+import os
+import secrets
+import shutil
+from collections.abc import Iterable, Mapping
+from dataclasses import fields, is_dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+# The dataclasses that a file may name.
+RECORDS: dict[str, type] = {}
+
+
+def pack(value: Any) -> list[bytes]:
+    attachments = [b""]
+    attachments[0] = json.dumps(_encode(value, attachments)).encode()
+    return attachments
+
+
+def unpack(attachments: list[bytes]) -> Any:
+    return json.loads(attachments[0], object_hook=lambda tagged: _decode(tagged, attachments))
+
+
+def _encode(value: Any, attachments: list[bytes]) -> Any:
+    def each(items: Iterable[Any]) -> list[Any]:
+        return [item if type(item) is str else _encode(item, attachments) for item in items]
+
+    if isinstance(value, np.datetime64):
+        return {"datetime64": str(value)}
+    if isinstance(value, np.generic):
+        value = value.item()
+    if isinstance(value, bool | int | float | str | None):
+        return value
+    if isinstance(value, bytes):
+        return {"bytes": value.hex()}
+    if isinstance(value, np.ndarray):
+        if value.dtype.kind in "OT":
+            return {"objects": each(value)}
+        attachments.append(value.tobytes())
+        return {"array": [value.dtype.str, value.shape, len(attachments) - 1]}
+    if isinstance(value, dt.date):
+        return {"datetime" if isinstance(value, dt.datetime) else "date": value.isoformat()}
+    if isinstance(value, Mapping):
+        return {"dict": [each(value), each(value.values())]}
+    if is_dataclass(value):
+        kind = next(kind for kind in type(value).__mro__ if kind in RECORDS.values())
+        named = {field.name: getattr(value, field.name) for field in fields(kind)}
+        return {"record": each([kind.__name__, named])}
+    if isinstance(value, np.random.RandomState | np.random.Generator):
+        # The model keeps the seeds that it drew; the generator is the caller's.
+        return None
+    if callable(value):
+        # A function that scores out-of-bag rows: that they were scored is what can be kept.
+        return True
+    return {"tuple": each(value)} if isinstance(value, tuple) else each(value)
+
+
+def _decode(tagged: dict[str, Any], attachments: list[bytes]) -> Any:
+    ((tag, body),) = tagged.items()
+    match tag:
+        case "array":
+            dtype, shape, at = body
+            return np.frombuffer(attachments[at], dtype).reshape(shape).copy()
+        case "objects":
+            return np.fromiter(body, object, len(body))
+        case "bytes":
+            return bytes.fromhex(body)
+        case "datetime64":
+            return np.datetime64(body)
+        case "datetime":
+            return dt.datetime.fromisoformat(body)
+        case "date":
+            return dt.date.fromisoformat(body)
+        case "dict":
+            return dict(zip(*body, strict=True))
+        case "tuple":
+            return tuple(body)
+        case "record":
+            return RECORDS[body[0]](**body[1])
+    raise ValueError(f"unknown type {tag!r}")
+
+
+def write_atomically(path: str | os.PathLike[str], data: bytes) -> None:
+    """Replace the file at `path` whole or not at all, keeping its permissions and links to it."""
+    target = Path(path).resolve()
+    draft = target.with_name(f".{secrets.token_hex(8)}.treers")
+    try:
+        with draft.open("xb") as file:
+            if target.exists():
+                shutil.copymode(target, draft)
+            file.write(data)
+            file.flush()
+            os.fsync(file.fileno())
+        draft.replace(target)
+    except OSError as error:
+        raise type(error)(error.errno, error.strerror, os.fspath(path)) from None
+    finally:
+        draft.unlink(missing_ok=True)

@@ -1,0 +1,93 @@
+"""Parameters, each declared once: a dataclass field with its default and what it accepts."""
+
+import math
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass, field, fields, is_dataclass
+from numbers import Integral, Real
+from typing import Any
+
+import numpy as np
+
+MOST_TREES = 1_000_000
+
+
+@dataclass(frozen=True)
+class Rule:
+    text: str
+    holds: Callable[[Any], bool]
+
+    def __or__(self, other: "Rule") -> "Rule":
+        return Rule(f"{self.text} or {other.text}", lambda v: self.holds(v) or other.holds(v))
+
+
+def is_whole(value: Any) -> bool:
+    return isinstance(value, Integral) and not isinstance(value, bool)
+
+
+def one_of(*options: str | None) -> Rule:
+    text = " or ".join(map(repr, options))
+    return Rule(text, lambda value: isinstance(value, str | None) and value in options)
+
+
+def whole(least: int, most: int = 2**63 - 1) -> Rule:
+    text = f"an integer from {least} " + ("up" if most == 2**63 - 1 else f"to {most}")
+    return Rule(text, lambda value: is_whole(value) and least <= value <= most)
+
+
+def number(least: float, most: float = math.inf) -> Rule:
+    text = f"a number from {least} " + ("up" if most == math.inf else f"to {most}")
+    return Rule(text, lambda v: isinstance(v, Real) and least <= float(v) <= most and math.isfinite(v))
+
+
+def share(most: float = math.inf) -> Rule:
+    text = "a float above 0" + ("" if most == math.inf else f" and up to {most}")
+    return Rule(text, lambda v: number(0, most).holds(v) and not isinstance(v, Integral) and v > 0)
+
+
+NONE = one_of(None)
+FLAG = Rule("True or False", lambda value: isinstance(value, bool | np.bool_))
+CALLABLE = Rule("a function", callable)
+SEED = (
+    NONE
+    | whole(0, 2**32 - 1)
+    | Rule("a NumPy generator", lambda v: isinstance(v, np.random.RandomState | np.random.Generator))
+)
+COLUMNS = one_of("from_dtype", None) | Rule(
+    "a list of names, positions or booleans",
+    lambda value: isinstance(value, Iterable) and not isinstance(value, str),
+)
+CLASS_WEIGHT = one_of(None, "balanced") | Rule(
+    "a dict from classes to weights of 0 or more",
+    lambda value: isinstance(value, Mapping) and all(map(number(0).holds, value.values())),
+)
+
+
+def parameter(default: Any, rule: Rule, positional: bool = False) -> Any:
+    return field(default=default, kw_only=not positional, metadata={"rule": rule})
+
+
+def check(estimator: Any) -> None:
+    for declared in fields(estimator):
+        value, rule = getattr(estimator, declared.name), declared.metadata.get("rule")
+        if rule and not rule.holds(value):
+            raise ValueError(
+                f"The {declared.name!r} parameter of {type(estimator).__name__} must be "
+                f"{rule.text}. Got {value!r} instead."
+            )
+        if is_dataclass(value):
+            check(value)
+
+
+def count_of(value: Any, total: int, rounding: Callable[[float], int] = math.floor) -> int:
+    """Turn a count, a share of `total` or None (all) into a count."""
+    if value is None:
+        return total
+    return int(value) if is_whole(value) else max(1, rounding(value * total))
+
+
+def draw_seed(random_state: Any) -> int:
+    if isinstance(random_state, np.random.Generator):
+        return int(random_state.integers(2**32))
+    if is_whole(random_state):
+        return int(random_state)
+    return int((random_state or np.random).randint(2**32, dtype=np.int64))

@@ -1,0 +1,149 @@
+"""The one table reader: what a fit learns about its columns, and how tables become floats."""
+
+from dataclasses import dataclass
+from numbers import Integral
+from typing import Any
+
+import numpy as np
+
+from ._columns import Coded, Numbers, read_column
+from ._containers import Container, Table, open_container
+from ._values import EMPTY, NUMBER, TEXT, Array, Level, as_array, factorize
+
+_FLOATS = (np.dtype(np.float64), np.dtype(np.float32))
+
+
+@dataclass
+class Feature:
+    """A column that is not plain numbers. A category's code is its position in `levels`."""
+
+    kind: str
+    levels: list[Level] | None = None
+    ordered: bool = False
+
+    def __post_init__(self) -> None:
+        self._codes = {level: code for code, level in enumerate(self.levels or ())}
+
+    def encode(self, column: Numbers | Coded, label: str) -> Array:
+        cells = column.values if isinstance(column, Numbers) else column.codes
+        if self.kind == EMPTY or (column.kind != self.kind and _is_empty(column, None)):
+            return np.full(len(cells), np.nan)
+        if column.kind != self.kind:
+            raise ValueError(f"{label} held {self.kind} in training, but now holds {column.kind}")
+        if self.levels is None:
+            return cells if isinstance(column, Numbers) else column.lookup(column.levels)
+        column = _as_coded(column)
+        return column.lookup([self._codes.get(level, np.nan) for level in column.levels])
+
+
+_PLAIN = Feature(NUMBER)
+
+
+def _as_coded(column: Numbers | Coded) -> Coded:
+    if isinstance(column, Coded):
+        return column
+    codes, cells = factorize(column.values)
+    codes[np.isnan(column.values)] = -1
+    return Coded(column.kind, codes, [float(cell) for cell in cells], True, False)
+
+
+def _is_empty(column: Numbers | Coded, rows: Array | None) -> bool:
+    chosen = slice(None) if rows is None else rows
+    if isinstance(column, Coded):
+        return bool((column.codes[chosen] < 0).all())
+    values = column.values[chosen]
+    return bool(np.isnan(values[:1]).all() and np.isnan(values).all())
+
+
+def _learn_feature(column: Numbers | Coded, chosen: bool, rows: Array | None) -> Feature:
+    if _is_empty(column, rows):
+        return Feature(EMPTY)
+    if not (chosen or (isinstance(column, Coded) and (column.declared or column.kind == TEXT))):
+        return Feature(column.kind)
+    column = _as_coded(column)
+    if column.ordered:
+        return Feature(column.kind, column.levels, ordered=True)
+    seen = np.zeros(len(column.levels) + 1, bool)
+    seen[column.codes if rows is None else column.codes[rows]] = True
+    return Feature(column.kind, sorted(column.levels[at] for at in np.flatnonzero(seen[:-1])))
+
+
+def _choose(wanted: Any, table: Container) -> set[int]:
+    """Find the positions of the columns that `categorical_features` names."""
+    if wanted is None or isinstance(wanted, str):
+        return set()
+    width, items = table.shape[1], as_array(list(wanted)).tolist()
+    if items and all(isinstance(item, bool) for item in items):
+        if len(items) != width:
+            raise ValueError(f"categorical_features is a mask of {len(items)}, for {width} columns")
+        return set(np.flatnonzero(items).tolist())
+    positions = {name: at for at, name in enumerate(table.names or ())}
+    chosen = set()
+    for item in items:
+        at = int(item) if isinstance(item, Integral) else positions.get(item, width)
+        if not -width <= at < width:
+            raise ValueError(f"categorical_features has {item!r}, which is not a column of X")
+        chosen.add(at % width)
+    return chosen
+
+
+def _label(names: list[Level] | None, at: int) -> str:
+    return f"column {at if names is None else names[at]!r}"
+
+
+@dataclass
+class Schema:
+    width: int
+    names: list[Level] | None
+    # By position. Every other column is plain numbers.
+    features: dict[int, Feature]
+
+    @classmethod
+    def learn(cls, table: Container, categorical: Any, rows: Array | None) -> tuple["Schema", Table]:
+        """Read the training table. Only `rows` count, if given."""
+        table = table.select(table.names or [])
+        chosen = _choose(categorical, table)
+        schema, columns = cls(table.shape[1], table.names, {}), {}
+        for at in sorted(chosen) if table.numeric() else range(schema.width):
+            label = _label(schema.names, at)
+            column = read_column(table.column(at), label, at in chosen)
+            feature = _learn_feature(column, at in chosen, rows)
+            columns[at] = feature.encode(column, label)
+            if feature != _PLAIN:
+                schema.features[at] = feature
+        return schema, table.assemble(columns, rows, by_column=True)
+
+    def read(self, X: Any, owner: str) -> Table:
+        """Read a table to predict for. A matrix of floats goes straight through."""
+        if (
+            type(X) is np.ndarray
+            and not self.features
+            and X.shape[1:] == (self.width,)
+            and X.dtype in _FLOATS
+            and X.flags.aligned
+        ):
+            return X
+        return self.encode(open_container(X), owner, None, by_column=False)
+
+    def encode(self, table: Container, owner: str, rows: Array | None, by_column: bool) -> Table:
+        if self.names is not None:
+            table = table.select(self.names)
+        if table.shape[1] != self.width:
+            raise ValueError(
+                f"X has {table.shape[1]} features, but {owner} is expecting {self.width} features "
+                "as input."
+            )
+        columns = {}
+        for at in self.features if table.numeric() else range(self.width):
+            feature, label = self.features.get(at, _PLAIN), _label(self.names, at)
+            column = read_column(table.column(at), label, feature.levels is not None)
+            columns[at] = feature.encode(column, label)
+        return table.assemble(columns, rows, by_column)
+
+    def level_counts(self) -> list[int | None]:
+        """Count the levels of each unordered category. To the core, ordered ones are numbers."""
+        counts: list[int | None] = [None] * self.width
+        for at, feature in self.features.items():
+            if feature.levels is not None and not feature.ordered:
+                counts[at] = len(feature.levels)
+        return counts

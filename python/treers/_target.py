@@ -1,0 +1,109 @@
+"""Labels, numeric targets and weights."""
+
+import warnings
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+from sklearn.exceptions import DataConversionWarning
+
+from ._columns import Coded, read_column
+from ._values import DURATION, NUMBER, Array, Floats, as_array, factorize, interpret
+
+# Lighter rows are raised to this share of the heaviest, so that no product of weights underflows.
+_LEAST_WEIGHT = 1e-100
+
+
+def _vector(values: Any, name: str, rows: int) -> Array:
+    if values is None:
+        raise ValueError(f"This call requires {name} to be passed, but the target y is None")
+    if sparse.issparse(values):
+        raise ValueError(f"{name} is sparse: pass a dense column")
+    array = as_array(values)
+    if name == "y" and array.shape[1:] == (1,):
+        message = "A column-vector y was passed when a 1d array was expected. Pass y.ravel()."
+        warnings.warn(message, DataConversionWarning, stacklevel=2)
+        array = array[:, 0]
+    if array.ndim != 1:
+        raise ValueError(f"{name} must be one column, but its shape is {array.shape}")
+    if len(array) != rows:
+        raise ValueError(f"{name} has {len(array)} rows, but {rows} were expected")
+    return array
+
+
+def _refuse(bad: Array, name: str, fault: str) -> None:
+    if bad.any():
+        raise ValueError(f"{name} is {fault} in row {bad.argmax()} (counting from 0)")
+
+
+def read_values(values: Any, name: str, rows: int) -> Floats:
+    """Read a column of finite numbers."""
+    column = read_column(_vector(values, name, rows), name, as_category=False)
+    if isinstance(column, Coded) and not column.levels:
+        _refuse(column.codes < 0, name, "missing (NaN)")
+    if column.kind != NUMBER:
+        raise ValueError(f"{name} must hold numbers, but holds {column.kind}")
+    numbers = column.lookup(column.levels) if isinstance(column, Coded) else column.values
+    _refuse(~np.isfinite(numbers), name, "missing (NaN) or infinite")
+    return np.require(numbers, np.float64, "CA")
+
+
+def read_labels(y: Any, rows: int) -> tuple[Array, Array]:
+    """Return each row's position among the sorted classes, and those in their own type."""
+    array = _vector(y, "y", rows)
+    if array.dtype.kind in "fc":
+        read_values(array, "y", rows)
+        if (array != np.trunc(array)).any():
+            raise ValueError("Unknown label type: y is continuous. Use a regressor, or bin it.")
+    codes, cells = factorize(array)
+    # Reading the distinct labels as a column refuses mixed and unusable ones.
+    column = read_column(np.fromiter(cells, object, len(cells)), "y", as_category=True)
+    assert isinstance(column, Coded)
+    _refuse((column.codes < 0)[codes], "y", "missing")
+    if column.kind == NUMBER and array.dtype == object:
+        return read_labels(_unbox(cells, column)[codes], rows)
+    if column.kind == DURATION:
+        raise ValueError("Unknown label type: y holds durations. Convert them to numbers.")
+    order = sorted(range(len(cells)), key=lambda at: column.levels[column.codes[at]])
+    as_given = isinstance(y, list | tuple) and isinstance(cells[0], str)
+    classes = np.array([cells[at] for at in order], None if as_given else array.dtype)
+    return np.argsort(order).astype(np.uint32)[codes], classes
+
+
+def _unbox(cells: list[Any], column: Coded) -> Array:
+    """Make numbers that were held as objects an ordinary array."""
+    array = np.array(cells)
+    return column.lookup(column.levels) if array.dtype == object else array
+
+
+def read_weights(weights: Any, rows: int) -> Floats | None:
+    if weights is None:
+        return None
+    weights = np.full(rows, weights) if np.isscalar(weights) else weights
+    values = read_values(weights, "sample_weight", rows)
+    _refuse(values < 0, "sample_weight", "negative")
+    if not values.any():
+        raise ValueError("every sample_weight is zero: at least one must be positive")
+    return values
+
+
+def weigh_classes(class_weight: Any, labels: Array, classes: Array) -> Floats:
+    """Return the weight of each class."""
+    if not isinstance(class_weight, Mapping):
+        return 1 / np.maximum(np.bincount(labels, minlength=len(classes)), 1)
+    given = {interpret(label): weight for label, weight in class_weight.items()}
+    known = [interpret(label) for label in classes]
+    # As in scikit-learn, a spare entry is harmless if every class has its own.
+    if given.keys() - set(known) and set(known) - given.keys():
+        raise ValueError(f"class_weight has {list(class_weight)}, but y has {classes.tolist()}")
+    weights = np.array([given.get(label, 1.0) for label in known], np.float64)
+    return weights / (weights.max() or 1)
+
+
+def rescale(weights: Floats) -> Floats | None:
+    """Give positive weights a mean of 1. Equal weights are no weights."""
+    if (weights == weights[0]).all():
+        return None
+    weights = np.maximum(weights / weights.max(), _LEAST_WEIGHT)
+    return weights / float(weights.mean())

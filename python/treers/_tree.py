@@ -1,0 +1,88 @@
+"""Fitted trees, for reading."""
+
+from collections.abc import Mapping
+from functools import cached_property
+from types import MappingProxyType
+from typing import Any
+
+import numpy as np
+
+from ._core import Model
+from ._schema import Schema
+from ._values import Array, Level
+
+
+def _array(name: str, doc: str) -> Any:
+    return property(lambda tree: tree._arrays[name], doc=doc)
+
+
+class Tree:
+    """One read-only tree of a fitted model. Each array has an item per node; node 0 is the root.
+
+    Where a fact does not apply to a node, integers are -1 and floats are NaN.
+
+    >>> from treers import DecisionTreeRegressor
+    >>> tree = DecisionTreeRegressor().fit([[1], [2]], [10, 30]).trees_[0]
+    >>> tree.threshold
+    array([1.5, nan, nan])
+    >>> tree.value[:, 0]
+    array([20., 10., 30.])
+    """
+
+    first_child: Array = _array("first_child", "A node's children are numbered on from this one.")
+    n_children: Array = _array("n_children", "Zero for a leaf.")
+    missing_child: Array = _array("missing_child", "The child that missing values go to.")
+    feature: Array = _array("feature", "The position of the column tested.")
+    threshold: Array = _array("threshold", "Values at or under it go to the first child.")
+    n_node_samples: Array = _array("n_node_samples", "Distinct training rows.")
+    weighted_n_node_samples: Array = _array("weighted_n_node_samples", "Their weight.")
+    impurity: Array = _array("impurity", "By the criterion that the tree was grown with.")
+    value: Array = _array("value", "A row of class shares, or of one mean.")
+
+    def __init__(self, model: Model, index: int, schema: Schema) -> None:
+        self._model, self._index, self._schema = model, index, schema
+
+    def __repr__(self) -> str:
+        return f"<Tree: {self.n_leaves} leaves, depth {self.max_depth}>"
+
+    @cached_property
+    def _arrays(self) -> dict[str, Any]:
+        arrays = self._model.arrays(self._index)
+        arrays["value"] = arrays["value"].reshape(self.node_count, -1)
+        for array in arrays.values():
+            if isinstance(array, np.ndarray):
+                array.flags.writeable = False
+        return arrays
+
+    @property
+    def node_count(self) -> int:
+        return self._model.size(self._index)[0]
+
+    @property
+    def n_leaves(self) -> int:
+        return self._model.size(self._index)[1]
+
+    @property
+    def max_depth(self) -> int:
+        return self._model.size(self._index)[2]
+
+    @property
+    def children_left(self) -> Array:
+        """The first child, under scikit-learn's name."""
+        return self.first_child
+
+    @cached_property
+    def children_right(self) -> Array:
+        """The last child, under scikit-learn's name."""
+        last: Array = self.first_child + np.maximum(self.n_children - 1, 0)
+        last.flags.writeable = False
+        return last
+
+    @cached_property
+    def subsets(self) -> Mapping[int, tuple[Level, ...]]:
+        """For each node that tests categories, the levels that do not go to `missing_child`."""
+        subsets = {}
+        for node, codes in self._arrays["subsets"]:
+            levels = self._schema.features[self.feature[node]].levels or []
+            subsets[node] = tuple(levels[code] for code in codes)
+        return MappingProxyType(subsets)

@@ -1,0 +1,93 @@
+"""What a cell means: text, a number, a date, a duration, or nothing.
+
+Dates are seconds since 1970 and durations are seconds, whatever unit they came in.
+"""
+
+import datetime as dt
+from decimal import Decimal
+from numbers import Integral, Real
+from typing import Any, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+Array: TypeAlias = NDArray[Any]
+Floats: TypeAlias = NDArray[np.float64]
+Level: TypeAlias = str | int | float
+
+# The kinds of value, as messages and model files spell them.
+TEXT = "text"
+NUMBER = "numbers"
+DATE = "dates"
+ZONED_DATE = "dates with a time zone"
+DURATION = "durations"
+EMPTY = "nothing"
+
+
+def as_array(values: Any) -> Array:
+    """Convert to an array, without turning numbers into text or unmasking cells."""
+    if isinstance(values, np.ma.MaskedArray) and np.ma.is_masked(values):
+        numeric = values.dtype.kind in "biuf"
+        data = values.data if numeric else values.data.astype(object)
+        return np.where(values.mask, np.nan, data)
+    array = np.asarray(values)
+    if array.dtype.kind == "U" and isinstance(values, list | tuple):
+        return np.array(values, dtype=object)
+    return array
+
+
+def as_floats(array: Array) -> Array:
+    """Return native, aligned floats: the array itself if it is that, and else the shortest."""
+    short = array.itemsize <= (4 if array.dtype.kind == "f" else 2)
+    return np.require(array, np.float32 if short else np.float64, "A")
+
+
+def as_seconds(times: Array) -> Floats:
+    """Convert NumPy dates or durations, to the same bits from any unit."""
+    whole = times.astype(f"{times.dtype.kind}8[s]")
+    fraction = (times - whole).astype("m8[ns]").astype(np.int64) / 1e9
+    return np.where(np.isnat(times), np.nan, whole.astype(np.int64) + fraction)
+
+
+def is_missing(value: Any) -> bool:
+    # NaN and NaT differ from themselves. pandas' NA refuses to say.
+    return value is None or type(value).__name__ == "NAType" or bool(value != value)
+
+
+def interpret(value: Any) -> tuple[str, Level] | None:
+    """Return a cell's kind and plain value, or None if it is of no kind that trees can use."""
+    if isinstance(value, str):
+        return TEXT, str.__str__(value)
+    if isinstance(value, bytes):
+        return TEXT, value.decode(errors="backslashreplace")
+    if is_missing(value):
+        return EMPTY, np.nan
+    if isinstance(value, dt.date | dt.timedelta | dt.time | np.datetime64 | np.timedelta64):
+        return _interpret_time(value)
+    if isinstance(value, Integral | np.bool_):
+        return NUMBER, int(value)
+    if isinstance(value, Real | Decimal):
+        return NUMBER, float(value)
+    return None
+
+
+def _interpret_time(value: Any) -> tuple[str, float]:
+    kind = DATE if isinstance(value, dt.date | np.datetime64) else DURATION
+    if isinstance(value, dt.time):
+        value = dt.datetime.combine(dt.date.min, value, tzinfo=None) - dt.datetime.min
+    elif getattr(value, "tzinfo", None) is not None:
+        kind, value = ZONED_DATE, value.astimezone(dt.UTC).replace(tzinfo=None)
+    # pandas' subclasses keep their nanoseconds only through their own conversion.
+    value = value.to_numpy() if hasattr(value, "to_numpy") else value
+    times = np.array([np.timedelta64(value) if kind == DURATION else np.datetime64(value)])
+    return kind, float(as_seconds(times)[0])
+
+
+def factorize(array: Array) -> tuple[Array, list[Any]]:
+    """Return each cell's position among the distinct cells, and those."""
+    if array.dtype.kind in "OUST":
+        cells = array.tolist()
+        positions = {cell: at for at, cell in enumerate(dict.fromkeys(cells))}
+        return np.fromiter(map(positions.__getitem__, cells), np.intp, len(cells)), list(positions)
+    distinct = np.unique(array)
+    return np.searchsorted(distinct, array), list(distinct)

@@ -1,0 +1,171 @@
+//! Exact classification and regression trees (Breiman, Friedman, Olshen and Stone 1984).
+//!
+//! While a tree grows, a node is a range of its sample's rows, and a split reorders that range so
+//! that the children are its two ends. The tree is then just its splits in order of their ranges,
+//! the same list whichever threads made them.
+
+mod columns;
+mod cross_validation;
+mod finish;
+mod grow;
+mod partition;
+mod prune;
+mod search;
+
+use serde::Deserialize;
+
+use crate::data::{Ranked, Row};
+use crate::error::{Error, Result};
+use crate::impurity::Impurity;
+use crate::job::{Job, Spares};
+use crate::memory::collect;
+use crate::model::{Schema, Tree};
+use crate::split::Objective;
+
+#[derive(Clone, Debug, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Params {
+    pub impurity: Impurity,
+    /// Each column offers one random split (Geurts, Ernst and Wehenkel 2006), not its best.
+    pub random_splits: bool,
+    pub max_depth: Option<usize>,
+    pub min_samples_split: usize,
+    pub min_samples_leaf: usize,
+    pub min_weight_fraction_leaf: f64,
+    pub max_features: usize,
+    pub max_leaf_nodes: Option<usize>,
+    pub min_impurity_decrease: f64,
+    /// None chooses it by cross-validation.
+    pub ccp_alpha: Option<f64>,
+    /// Tied columns are taken in random order, not the table's. Ensembles need that for variety.
+    pub shuffle: bool,
+}
+
+#[derive(Clone, Copy)]
+pub enum Target<'a> {
+    Classes(&'a [u32]),
+    Values(&'a [f64]),
+}
+
+/// The rows and columns that one tree is grown on.
+pub struct Sample<'a> {
+    /// How often each row of the table is in it.
+    pub counts: &'a [u32],
+    /// Positive weights, which multiply the counts.
+    pub weights: Option<&'a [f64]>,
+    pub columns: &'a [u32],
+    pub seed: u64,
+}
+
+/// A split, and the ranges `start..middle` and `middle..end` of its children.
+#[derive(Clone)]
+struct Branch {
+    start: u32,
+    middle: u32,
+    end: u32,
+    column: u32,
+    rule: Rule,
+    missing_right: bool,
+    /// The risk removed.
+    gain: f64,
+}
+
+#[derive(Clone)]
+enum Rule {
+    /// A threshold between two rows' values, which are looked up once the tree is final.
+    Between(u32, u32),
+    Threshold(f64),
+    Subset(Box<[u32]>),
+}
+
+/// A grown tree: its rows, and its splits, each followed by its left subtree's, then its right's.
+struct Grown<'a> {
+    rows: Vec<Row>,
+    branches: Vec<Branch>,
+    objective: Objective<'a>,
+    weight: f64,
+}
+
+/// Grows trees on samples of one table.
+pub struct Learner<'a> {
+    data: &'a Ranked<'a>,
+    schema: &'a Schema,
+    target: Target<'a>,
+    params: &'a Params,
+    /// Targets are divided by this power of two, which is exact, so that no square overflows.
+    scale: f64,
+    scratch: Spares<grow::Scratch>,
+    searchers: Spares<columns::Searcher>,
+}
+
+impl<'a> Learner<'a> {
+    pub fn new(
+        data: &'a Ranked<'a>,
+        schema: &'a Schema,
+        target: Target<'a>,
+        params: &'a Params,
+    ) -> Result<Self> {
+        let (rows, known, largest) = match (target, schema.classes) {
+            (Target::Classes(labels), Some(classes)) => {
+                (labels.len(), labels.iter().all(|&label| label < classes), 1.0)
+            }
+            (Target::Values(values), None) => {
+                let largest = values.iter().fold(1e-300, |most, value| value.abs().max(most));
+                (values.len(), values.iter().all(|value| value.is_finite()), largest)
+            }
+            _ => (0, false, 1.0),
+        };
+        if rows != data.rows() || !known {
+            return Err(Error::Input("y does not fit X and the schema".into()));
+        }
+        let scale = f64::from_bits(largest.to_bits() >> 52 << 52);
+        let (scratch, searchers) = Default::default();
+        Ok(Self { data, schema, target, params, scale, scratch, searchers })
+    }
+
+    /// Grows and prunes a tree, on all of the job's threads if `spread`. Also returns the
+    /// `ccp_alpha` that it was pruned with.
+    pub fn fit(&self, sample: &Sample, spread: bool, job: &Job) -> Result<(Tree, f64)> {
+        let growths = if self.params.ccp_alpha.is_some() { 1 } else { cross_validation::FOLDS + 1 };
+        let grower = grow::Grower { learner: self, sample, spread, job, growths };
+        let mut grown = grower.grow(self.rows(sample)?)?;
+        let alpha = match self.params.ccp_alpha {
+            Some(alpha) => alpha / self.scale / self.scale,
+            None => cross_validation::choose_alpha(&grower, &grown)?,
+        };
+        if self.params.ccp_alpha.is_none_or(|alpha| alpha > 0.0) {
+            grown.prune(alpha)?;
+        }
+        Ok((self.finish(&grown)?, self.params.ccp_alpha.unwrap_or(alpha * self.scale * self.scale)))
+    }
+
+    /// The alphas at which the weakest links go, from 0 up, and the leaves' impurity after each.
+    pub fn pruning_path(&self, sample: &Sample, job: &Job) -> Result<[Vec<f64>; 2]> {
+        let grower = grow::Grower { learner: self, sample, spread: true, job, growths: 1 };
+        let grown = grower.grow(self.rows(sample)?)?;
+        let unscale = |value: f64| value * self.scale * self.scale;
+        let (mut alphas, mut impurities) = (vec![0.0], vec![self.leaf_impurity(&grown)?]);
+        for link in grown.weakest_links()?.1 {
+            alphas.push(link.alpha);
+            impurities.push(impurities[impurities.len() - 1] + link.alpha * link.leaves);
+        }
+        Ok([alphas, impurities].map(|values| values.into_iter().map(unscale).collect()))
+    }
+
+    fn rows(&self, sample: &Sample) -> Result<Vec<Row>> {
+        let len = sample.counts.iter().filter(|&&count| count > 0).count();
+        let mut rows = collect(std::iter::repeat_n(Row::default(), len + 1))?;
+        let (mut next, inverse) = (0, 1.0 / self.scale);
+        for (index, &count) in sample.counts.iter().enumerate() {
+            let target = match self.target {
+                Target::Classes(labels) => labels[index].into(),
+                // Adding zero gives both zeros the same bits.
+                Target::Values(values) => (values[index] * inverse + 0.0).to_bits(),
+            };
+            rows[next] = Row { index: index as u32, count, target };
+            next += usize::from(count > 0);
+        }
+        rows.truncate(len);
+        Ok(rows)
+    }
+}

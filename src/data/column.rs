@@ -1,0 +1,163 @@
+//! One column as keys: ranks, bins or levels, in the narrowest integers that hold them.
+
+use super::sort::Sorter;
+use super::{Row, Table, bins, ranks};
+use crate::error::Result;
+use crate::memory::{collect, provide, zeroed};
+
+/// In a column with more levels than this, those seen only once are pooled with the missing
+/// values. They could only be memorised, and together they show where new levels belong.
+const MOST_UNPOOLED_LEVELS: u32 = 32;
+
+pub enum Keys {
+    Bytes(Vec<u8>),
+    Shorts(Vec<u16>),
+    Words(Vec<u32>),
+    /// Rising rows and their keys. Every other row has the key `zero`.
+    Sparse {
+        rows: Vec<u32>,
+        keys: Vec<u32>,
+        zero: u32,
+    },
+}
+
+impl Keys {
+    fn dense(keys: &[u32]) -> Result<Self> {
+        Ok(match keys.iter().fold(0, |all, key| all | key) {
+            0..=0xFF => Self::Bytes(collect(keys.iter().map(|&key| key as u8))?),
+            0x100..=0xFFFF => Self::Shorts(collect(keys.iter().map(|&key| key as u16))?),
+            _ => Self::Words(collect(keys.iter().copied())?),
+        })
+    }
+
+    /// Writes the keys at `row * stride + offset` of rising `rows`, and returns their extremes.
+    #[inline]
+    pub fn gather(&self, stride: usize, offset: usize, rows: &[Row], out: &mut [u32]) -> [u32; 2] {
+        let at = |row: &Row| row.index as usize * stride + offset;
+        match self {
+            Self::Bytes(keys) => fill(rows, out, |row| keys[at(row)].into()),
+            Self::Shorts(keys) => fill(rows, out, |row| keys[at(row)].into()),
+            Self::Words(keys) => fill(rows, out, |row| keys[at(row)]),
+            Self::Sparse { rows: stored, keys, zero } if rows.len() <= stored.len() => {
+                fill(rows, out, |row| stored.binary_search(&row.index).map_or(*zero, |at| keys[at]))
+            }
+            Self::Sparse { rows: stored, keys, zero } => {
+                // The node has more rows than the column stores, so some of them are zero.
+                out[..rows.len()].fill(*zero);
+                let mut extremes = [*zero; 2];
+                for (index, &key) in stored.iter().zip(keys) {
+                    if let Ok(at) = rows.binary_search_by_key(index, |row| row.index) {
+                        out[at] = key;
+                        extremes = [extremes[0].min(key), extremes[1].max(key)];
+                    }
+                }
+                extremes
+            }
+        }
+    }
+}
+
+#[inline(always)]
+fn fill(rows: &[Row], out: &mut [u32], key: impl Fn(&Row) -> u32) -> [u32; 2] {
+    let (mut low, mut high) = (u32::MAX, 0);
+    for (row, out) in rows.iter().zip(out) {
+        *out = key(row);
+        (low, high) = (low.min(*out), high.max(*out));
+    }
+    [low, high]
+}
+
+pub struct Column {
+    pub keys: Keys,
+    /// The key of missing values, one above all others. In a categorical column it is also the
+    /// number of levels.
+    pub missing: u32,
+    pub categorical: bool,
+    /// The thresholds between neighbouring keys, if the column was binned.
+    pub edges: Option<Vec<f64>>,
+}
+
+#[derive(Default)]
+pub struct Scratch {
+    values: Vec<f64>,
+    keys: Vec<u32>,
+    sorter: Sorter,
+}
+
+impl Scratch {
+    fn provide(&mut self, len: usize) -> Result<(&mut [f64], &mut [u32], &mut Sorter)> {
+        provide(&mut self.values, len)?;
+        provide(&mut self.keys, len)?;
+        Ok((&mut self.values[..len], &mut self.keys[..len], &mut self.sorter))
+    }
+}
+
+impl Column {
+    pub fn categorical(
+        table: &Table,
+        column: usize,
+        levels: u32,
+        scratch: &mut Scratch,
+    ) -> Result<Self> {
+        let (values, keys, _) = scratch.provide(table.shape().0)?;
+        table.read_column(column, 0, values.iter_mut());
+        for (key, value) in keys.iter_mut().zip(values) {
+            *key = value.min(levels.into()) as u32;
+        }
+        if levels > MOST_UNPOOLED_LEVELS {
+            let counts = count(keys, levels)?;
+            keys.iter_mut().filter(|key| counts[**key as usize] == 1).for_each(|key| *key = levels);
+        }
+        Ok(Self { keys: Keys::dense(keys)?, missing: levels, categorical: true, edges: None })
+    }
+
+    pub fn numeric(
+        table: &Table,
+        column: usize,
+        max_bins: Option<usize>,
+        scratch: &mut Scratch,
+    ) -> Result<Self> {
+        let rows = table.shape().0;
+        // A sparse column is ranked as its stored values, then one zero that stands for the rest.
+        let sparse = table.sparse_column(column).filter(|(stored, _)| stored.len() < rows);
+        let len = sparse.map_or(rows, |(stored, _)| stored.len() + 1);
+        let (values, keys, sorter) = scratch.provide(len)?;
+        match sparse {
+            Some((_, stored)) => {
+                values[..len - 1].copy_from_slice(stored);
+                values[len - 1] = 0.0;
+            }
+            None => table.read_column(column, 0, values.iter_mut()),
+        }
+        let distinct = ranks::rank(values, keys, sorter)?;
+        let mut missing = distinct.len() as u32;
+        let mut edges = None;
+        if let Some(bins) = max_bins.filter(|&bins| bins < distinct.len()) {
+            let mut counts = count(keys, missing)?;
+            counts[keys[len - 1] as usize] += (rows - len) as u32;
+            let edges = edges.insert(bins::edges(&distinct, &counts[..distinct.len()], bins));
+            let mut bin = 0;
+            let bin_of = collect(distinct.iter().map(|value| {
+                bin += usize::from(edges.get(bin).is_some_and(|edge| edge < value));
+                bin as u32
+            }))?;
+            missing = edges.len() as u32 + 1;
+            keys.iter_mut().for_each(|key| *key = *bin_of.get(*key as usize).unwrap_or(&missing));
+        }
+        let keys = match sparse {
+            Some((stored, _)) => Keys::Sparse {
+                rows: collect(stored.iter().copied())?,
+                keys: collect(keys[..len - 1].iter().copied())?,
+                zero: keys[len - 1],
+            },
+            None => Keys::dense(keys)?,
+        };
+        Ok(Self { keys, missing, categorical: false, edges })
+    }
+}
+
+fn count(keys: &[u32], missing: u32) -> Result<Vec<u32>> {
+    let mut counts = zeroed(missing as usize + 1)?;
+    keys.iter().for_each(|&key| counts[key as usize] += 1);
+    Ok(counts)
+}

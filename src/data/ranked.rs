@@ -1,0 +1,139 @@
+//! A table as keys, laid out for the nodes that read it.
+//!
+//! A large node streams through a column. The rows of a small node lie far apart, so in a large
+//! table it reads a second copy that is stored by row, and stays in cache for its whole subtree.
+
+use bytemuck::Zeroable;
+
+use super::column::{Column, Keys};
+use super::{Row, Table, midpoint};
+use crate::error::{Error, Result};
+use crate::job::{Job, Spares};
+use crate::memory::zeroed;
+use crate::model::{MOST_ROWS, Schema};
+
+/// About what a core's own cache holds.
+const CACHE_BYTES: usize = 1 << 20;
+
+pub struct Ranked<'a> {
+    pub(crate) table: &'a Table<'a>,
+    pub(crate) columns: Vec<Column>,
+    /// The copy by row, and the most rows that a node may have to read it.
+    by_row: Option<(Keys, usize)>,
+}
+
+impl<'a> Ranked<'a> {
+    pub fn new(
+        table: &'a Table<'a>,
+        schema: &Schema,
+        max_bins: Option<usize>,
+        job: &Job,
+    ) -> Result<Self> {
+        schema.check(table.shape().1)?;
+        let rows = table.shape().0;
+        if !(1..=MOST_ROWS).contains(&rows) {
+            return Err(Error::Input(format!("X has {rows} rows; a fit takes 1 to {MOST_ROWS}")));
+        }
+        let spares = Spares::default();
+        let columns = job.map(schema.levels.iter().enumerate(), |(column, levels)| {
+            spares.with(|scratch| match *levels {
+                Some(levels) => Column::categorical(table, column, levels, scratch),
+                None => Column::numeric(table, column, max_bins, scratch),
+            })
+        })?;
+        drop(spares);
+        let by_row = by_row(&columns, rows, job)?;
+        Ok(Self { table, columns, by_row })
+    }
+
+    pub fn rows(&self) -> usize {
+        self.table.shape().0
+    }
+
+    /// Writes the keys of rising `rows`, and returns the least and the greatest.
+    #[inline]
+    pub(crate) fn gather(&self, column: usize, rows: &[Row], out: &mut [u32]) -> [u32; 2] {
+        match &self.by_row {
+            Some((keys, most)) if rows.len() <= *most => {
+                keys.gather(self.columns.len(), column, rows, out)
+            }
+            _ => self.columns[column].keys.gather(1, 0, rows, out),
+        }
+    }
+
+    /// A threshold between the values of two rows with different keys. The table is read again,
+    /// which spares holding every distinct value.
+    #[inline]
+    pub(crate) fn threshold(&self, column: usize, below: u32, above: u32) -> f64 {
+        let below = self.table.get(below as usize, column);
+        let above = self.table.get(above as usize, column);
+        if above.is_nan() {
+            return f64::INFINITY;
+        }
+        let middle = midpoint(below, above);
+        self.snap(column, below, middle, above).unwrap_or(middle)
+    }
+
+    /// In a binned column, moves `threshold` to an edge that parts `below` from `above`, if there
+    /// is one.
+    #[inline]
+    pub(crate) fn snap(
+        &self,
+        column: usize,
+        below: f64,
+        threshold: f64,
+        above: f64,
+    ) -> Option<f64> {
+        let Some(edges) = &self.columns[column].edges else { return Some(threshold) };
+        let bin = |value| edges.partition_point(|&edge| edge < value);
+        let (first, end) = (bin(below), bin(above));
+        (first < end).then(|| edges[bin(threshold).clamp(first, end - 1)])
+    }
+}
+
+fn by_row(columns: &[Column], rows: usize, job: &Job) -> Result<Option<(Keys, usize)>> {
+    let sizes = columns.iter().map(|column| match column.keys {
+        Keys::Bytes(_) => Some(1),
+        Keys::Shorts(_) => Some(2),
+        Keys::Words(_) => Some(4),
+        Keys::Sparse { .. } => None,
+    });
+    let Some(sizes) = sizes.collect::<Option<Vec<usize>>>() else { return Ok(None) };
+    if rows * sizes.iter().sum::<usize>() <= CACHE_BYTES {
+        return Ok(None);
+    }
+    let widest = sizes.into_iter().max().unwrap_or(1);
+    let keys = match widest {
+        1 => Keys::Bytes(transpose(columns, rows, job, |key| key as u8)?),
+        2 => Keys::Shorts(transpose(columns, rows, job, |key| key as u16)?),
+        _ => Keys::Words(transpose(columns, rows, job, |key| key)?),
+    };
+    Ok(Some((keys, CACHE_BYTES / 2 / (widest * columns.len()).max(64))))
+}
+
+fn transpose<T: Zeroable + Send>(
+    columns: &[Column],
+    rows: usize,
+    job: &Job,
+    narrow: impl Fn(u32) -> T + Sync,
+) -> Result<Vec<T>> {
+    let width = columns.len();
+    let block = (CACHE_BYTES / 8 / width).max(64);
+    let mut all = zeroed(rows * width)?;
+    job.map(all.chunks_mut(block * width).zip((0..).step_by(block)), |(out, start)| {
+        for (at, column) in columns.iter().enumerate() {
+            let out = out.chunks_exact_mut(width);
+            let put = |(row, key): (&mut [T], u32)| row[at] = narrow(key);
+            match &column.keys {
+                Keys::Bytes(keys) => out.zip(keys[start..].iter().map(|&k| k.into())).for_each(put),
+                Keys::Shorts(keys) => {
+                    out.zip(keys[start..].iter().map(|&k| k.into())).for_each(put)
+                }
+                Keys::Words(keys) => out.zip(keys[start..].iter().copied()).for_each(put),
+                Keys::Sparse { .. } => unreachable!("a sparse table has no copy by row"),
+            }
+        }
+        Ok(())
+    })?;
+    Ok(all)
+}

@@ -1,0 +1,59 @@
+//! A radix sort of entries that hold a key in their high half and a position in their low half.
+
+const MOST_DIGIT_BITS: u32 = 11;
+
+#[inline(always)]
+pub fn entry(key: u32, position: usize) -> u64 {
+    u64::from(key) << 32 | position as u64
+}
+
+#[inline(always)]
+pub fn key(entry: u64) -> u32 {
+    (entry >> 32) as u32
+}
+
+#[inline(always)]
+pub fn position(entry: u64) -> usize {
+    entry as u32 as usize
+}
+
+pub struct Sorter {
+    pub entries: Vec<u64>,
+    pub spare: Vec<u64>,
+    counts: Box<[u32; 1 << MOST_DIGIT_BITS]>,
+}
+
+impl Default for Sorter {
+    fn default() -> Self {
+        Self { entries: Vec::new(), spare: Vec::new(), counts: Box::new([0; _]) }
+    }
+}
+
+impl Sorter {
+    /// Stably sorts the first `len` entries, whose keys are at most `largest`.
+    pub fn sort(&mut self, len: usize, largest: u32) {
+        let bits = (largest | 1).ilog2() + 1;
+        // A pass costs its rows plus its counters, so few rows get small digits.
+        let passes = bits.div_ceil(((len | 1).ilog2() + 1).clamp(6, MOST_DIGIT_BITS));
+        let width = bits.div_ceil(passes);
+        let mask = ((1 << width) - 1) & ((1 << MOST_DIGIT_BITS) - 1);
+        for pass in 0..passes {
+            let shift = 32 + pass * width;
+            let digit = |entry: u64| (entry >> shift) as usize & mask;
+            let (from, to) = (&self.entries[..len], &mut self.spare[..len]);
+            let counts = &mut *self.counts;
+            counts[..=mask].fill(0);
+            from.iter().for_each(|&entry| counts[digit(entry)] += 1);
+            let mut start = 0;
+            for count in &mut counts[..=mask] {
+                start += std::mem::replace(count, start);
+            }
+            for &entry in from {
+                let next = &mut counts[digit(entry)];
+                to[*next as usize] = entry;
+                *next += 1;
+            }
+            std::mem::swap(&mut self.entries, &mut self.spare);
+        }
+    }
+}

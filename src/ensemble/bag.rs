@@ -1,0 +1,136 @@
+//! The rows and columns that a tree is given. A bootstrap is a count for each row.
+
+use serde::Deserialize;
+
+use crate::cart::Sample;
+use crate::error::Result;
+use crate::memory::{collect, zeroed};
+use crate::random::Random;
+
+#[derive(Clone, Debug, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Sampling {
+    pub rows: u32,
+    /// Rows are drawn with replacement, in proportion to their weights. Otherwise they are drawn
+    /// evenly and keep their weights.
+    pub bootstrap: bool,
+    pub columns: usize,
+    pub bootstrap_columns: bool,
+    /// Each tree weighs its sample's classes equally.
+    pub balance: bool,
+}
+
+pub struct Bagger<'a> {
+    sampling: &'a Sampling,
+    shape: (usize, usize),
+    weights: Option<&'a [f64]>,
+    labels: &'a [u32],
+    lottery: Option<Lottery>,
+}
+
+/// Draws rows in proportion to weight, by Chen and Asau's indexed search. Unlike an alias table,
+/// it gives the same draws when the weights change by rounding.
+struct Lottery {
+    /// Running sums of the weights, scaled to end at the number of rows.
+    ends: Vec<f64>,
+    /// For each whole number, the first row that ends after it.
+    guide: Vec<u32>,
+}
+
+impl Lottery {
+    fn new(weights: &[f64]) -> Result<Self> {
+        let (scale, mut sum) = (weights.len() as f64 / weights.iter().sum::<f64>(), 0.0);
+        let mut ends = collect(weights.iter().map(|weight| {
+            sum += weight;
+            sum * scale
+        }))?;
+        ends[weights.len() - 1] = f64::INFINITY;
+        let mut row = 0;
+        let guide = collect((0..weights.len() + 1).map(|point| {
+            row += ends[row..].iter().take_while(|&&end| end <= point as f64).count();
+            row as u32
+        }))?;
+        Ok(Self { ends, guide })
+    }
+
+    fn draw(&self, random: &mut Random) -> usize {
+        let point = random.unit() * self.ends.len() as f64;
+        let [first, last] = [0, 1].map(|next| self.guide[point as usize + next] as usize);
+        first + self.ends[first..last].partition_point(|&end| end <= point)
+    }
+}
+
+impl<'a> Bagger<'a> {
+    /// `labels` are needed only to balance classes.
+    pub fn new(
+        sampling: &'a Sampling,
+        shape: (usize, usize),
+        weights: Option<&'a [f64]>,
+        labels: &'a [u32],
+    ) -> Result<Self> {
+        let (drawn_by, weights) =
+            if sampling.bootstrap { (weights, None) } else { (None, weights) };
+        Ok(Self {
+            sampling,
+            shape,
+            weights,
+            labels,
+            lottery: drawn_by.map(Lottery::new).transpose()?,
+        })
+    }
+
+    pub fn counts(&self, seed: u64) -> Result<Vec<u32>> {
+        let Sampling { rows, bootstrap, .. } = *self.sampling;
+        let mut random = Random::new(seed, 0);
+        let Some(lottery) = &self.lottery else {
+            return draw(self.shape.0, rows as usize, bootstrap, random);
+        };
+        let mut counts = zeroed(self.shape.0)?;
+        (0..rows).for_each(|_| counts[lottery.draw(&mut random)] += 1);
+        Ok(counts)
+    }
+
+    pub fn columns(&self, seed: u64) -> Result<Vec<u32>> {
+        let Sampling { columns, bootstrap_columns, .. } = *self.sampling;
+        let counts = draw(self.shape.1, columns, bootstrap_columns, Random::new(seed, 1))?;
+        Ok((0..).zip(counts).filter(|drawn| drawn.1 > 0).map(|drawn| drawn.0).collect())
+    }
+
+    pub fn with_sample<T>(&self, seed: u64, work: impl FnOnce(&Sample) -> Result<T>) -> Result<T> {
+        let (counts, columns) = (&self.counts(seed)?, &self.columns(seed)?);
+        let balanced = self.sampling.balance.then(|| self.balanced(counts)).transpose()?;
+        let weights = balanced.as_deref().or(self.weights);
+        work(&Sample { counts, weights, columns, seed: Random::new(seed, 2).bits() })
+    }
+
+    fn balanced(&self, counts: &[u32]) -> Result<Vec<f64>> {
+        let weight = |row: usize| self.weights.map_or(1.0, |weights| weights[row]);
+        let classes = self.labels.iter().max().map_or(0, |&last| last as usize + 1);
+        let mut totals: Vec<f64> = zeroed(classes)?;
+        for (row, (&label, &count)) in self.labels.iter().zip(counts).enumerate() {
+            totals[label as usize] += f64::from(count) * weight(row);
+        }
+        let even =
+            totals.iter().sum::<f64>() / totals.iter().filter(|&&sum| sum > 0.0).count() as f64;
+        let labels = self.labels.iter().enumerate();
+        collect(labels.map(|(row, &label)| weight(row) * even / totals[label as usize]))
+    }
+}
+
+/// How often each of `len` items comes up in `draws` even draws.
+fn draw(len: usize, draws: usize, replace: bool, mut random: Random) -> Result<Vec<u32>> {
+    let mut counts = zeroed(len)?;
+    if replace {
+        (0..draws).for_each(|_| counts[random.below(len)] += 1);
+    } else if draws >= len {
+        counts.fill(1);
+    } else {
+        // Floyd's algorithm.
+        for last in len - draws..len {
+            let item = random.below(last + 1);
+            let item = if counts[item] == 0 { item } else { last };
+            counts[item] = 1;
+        }
+    }
+    Ok(counts)
+}

@@ -1,0 +1,38 @@
+//! What a split tells about a target, for people who want the numbers themselves.
+
+use crate::data::sort::{entry, key, position};
+use crate::error::Result;
+use crate::impurity::{Impurity, Moments};
+use crate::memory::collect;
+
+/// The rows as entries of a branch and `detail(row)`, in order.
+fn grouped(branches: &[u32], detail: impl Fn(usize) -> usize) -> Result<Vec<u64>> {
+    let mut rows = collect(branches.iter().enumerate().map(|(at, &to)| entry(to, detail(at))))?;
+    rows.sort_unstable();
+    Ok(rows)
+}
+
+/// The entropy of the runs of equal items.
+fn entropy(sorted: &[u64]) -> f64 {
+    Impurity::Entropy.of_classes(sorted.chunk_by(u64::eq).map(|run| run.len() as f64))
+}
+
+/// The information gain and the split information, in bits.
+pub fn gain_and_split(branches: &[u32], classes: &[u32]) -> Result<(f64, f64)> {
+    let rows = grouped(branches, |row| classes[row] as usize)?;
+    let groups = rows.chunk_by(|&a, &b| key(a) == key(b));
+    let after =
+        groups.map(|rows| rows.len() as f64 * entropy(rows)).sum::<f64>() / rows.len() as f64;
+    let gain = entropy(&grouped(classes, |_| 0)?) - after;
+    Ok((gain.max(0.0), entropy(&grouped(branches, |_| 0)?)))
+}
+
+/// The variance of the branches' means, which is what splitting takes off the values' variance.
+pub fn variance_reduction(branches: &[u32], values: &[f64]) -> Result<f64> {
+    let rows = grouped(branches, |row| row)?;
+    let means = rows.chunk_by(|&a, &b| key(a) == key(b)).map(|rows| {
+        let each = rows.iter().map(|&row| Moments::of(values[position(row)], 1.0));
+        Moments { risk: 0.0, ..each.fold(Moments::default(), Moments::merge) }
+    });
+    Ok(means.fold(Moments::default(), Moments::merge).variance())
+}

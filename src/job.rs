@@ -1,0 +1,158 @@
+//! One call's threads, progress and interruption.
+//!
+//! Only the calling thread runs the caller's `poll`, since Python delivers signals there alone:
+//! between steps if it does the work itself, and while waiting if a pool does. rayon's global
+//! pool is never used, because it does not survive `fork`.
+
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
+use std::sync::mpsc::{RecvTimeoutError, channel};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::time::{Duration, Instant};
+
+use rayon::prelude::*;
+use rayon::{ThreadPool, ThreadPoolBuilder};
+
+use crate::error::{Error, Result};
+
+const MOST_THREADS: isize = 1024;
+const POLL_EVERY: Duration = Duration::from_millis(50);
+/// Steps (a row passing a node, a nanosecond or so each) below which threads cost more than they
+/// save.
+const SMALL_JOB: f64 = 2e5;
+/// Progress is counted in whole numbers of this fraction of a tree.
+const GRAIN: f64 = 1e-9;
+
+pub fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+/// A pool of threads, or none to work on the calling thread.
+#[derive(Default)]
+pub struct Workers(Option<Arc<ThreadPool>>);
+
+impl Workers {
+    /// Threads for about `steps` of work. `n_jobs` is scikit-learn's, except that `None` is -1.
+    ///
+    /// Call this while holding whatever lock `fork` takes (Python's GIL), so that a child never
+    /// inherits the cache locked.
+    pub fn new(n_jobs: Option<isize>, steps: f64) -> Result<Self> {
+        static CACHE: Mutex<Option<(u32, Arc<ThreadPool>)>> = Mutex::new(None);
+        let threads = match n_jobs.unwrap_or(-1) {
+            count if count == 0 || count > MOST_THREADS => {
+                let rule = format!("None, negative, or from 1 to {MOST_THREADS}");
+                return Err(Error::Input(format!("n_jobs must be {rule}; got {count}")));
+            }
+            _ if steps < SMALL_JOB => 1,
+            count @ 1.. => count.unsigned_abs(),
+            spare => (usable_cores() + 1).saturating_sub(spare.unsigned_abs()),
+        };
+        if threads <= 1 {
+            return Ok(Self(None));
+        }
+        let process = std::process::id();
+        let mut cache = lock(&CACHE);
+        // Dropping a parent's pool would signal threads that this process does not have.
+        std::mem::forget(cache.take_if(|(owner, _)| *owner != process));
+        if cache.as_ref().is_none_or(|(_, pool)| pool.current_num_threads() != threads) {
+            let pool = ThreadPoolBuilder::new().num_threads(threads).build()?;
+            *cache = Some((process, Arc::new(pool)));
+        }
+        Ok(Self(cache.as_ref().map(|(_, pool)| pool.clone())))
+    }
+
+    /// Runs `work`. `poll` is told how many trees are done, and returns whether to go on.
+    pub fn run<T: Send>(
+        &self,
+        poll: &(dyn Fn(f64) -> bool + Sync),
+        work: impl FnOnce(&Job) -> Result<T> + Send,
+    ) -> Result<T> {
+        let job = &Job {
+            threads: self.0.as_ref().map_or(1, |pool| pool.current_num_threads()),
+            stopped: AtomicBool::new(false),
+            done: AtomicU64::new(0),
+            poll,
+            polled: Mutex::new(None),
+        };
+        let Some(pool) = &self.0 else { return work(job) };
+        let (sender, receiver) = channel();
+        pool.in_place_scope(|scope| {
+            scope.spawn(move |_| drop(sender.send(work(job))));
+            loop {
+                match receiver.recv_timeout(POLL_EVERY) {
+                    Ok(result) => return result,
+                    Err(RecvTimeoutError::Timeout) => job.poll(),
+                    // The work panicked, and leaving the scope passes that on.
+                    Err(RecvTimeoutError::Disconnected) => return Err(Error::Interrupted),
+                }
+            }
+        })
+    }
+}
+
+/// The cores that affinity and container quotas allow, within the limit that joblib sets.
+fn usable_cores() -> usize {
+    let cores = std::thread::available_parallelism().map_or(1, usize::from);
+    let limit = std::env::var("OMP_NUM_THREADS").ok();
+    let limit = limit.and_then(|list| list.split(',').next()?.trim().parse().ok());
+    cores.min(limit.filter(|&limit| limit > 0).unwrap_or(cores))
+}
+
+pub struct Job<'a> {
+    pub threads: usize,
+    stopped: AtomicBool,
+    done: AtomicU64,
+    poll: &'a (dyn Fn(f64) -> bool + Sync),
+    polled: Mutex<Option<Instant>>,
+}
+
+impl Job<'_> {
+    fn poll(&self) {
+        if !self.stopped.load(Relaxed) && !(self.poll)(self.done.load(Relaxed) as f64 * GRAIN) {
+            self.stopped.store(true, Relaxed);
+        }
+    }
+
+    /// Fails once the caller has asked to stop. Work calls this every few milliseconds.
+    pub fn check(&self) -> Result<()> {
+        if self.threads == 1 {
+            let now = Instant::now();
+            let mut polled = lock(&self.polled);
+            if now - *polled.get_or_insert(now) >= POLL_EVERY {
+                self.poll();
+                *polled = Some(Instant::now());
+            }
+        }
+        if self.stopped.load(Relaxed) { Err(Error::Interrupted) } else { Ok(()) }
+    }
+
+    pub fn advance(&self, trees: f64) {
+        self.done.fetch_add((trees / GRAIN) as u64, Relaxed);
+    }
+
+    /// Maps items in order, on every thread. Each is a task of its own, for even loads.
+    pub fn map<I: Send, T: Send>(
+        &self,
+        items: impl IntoIterator<Item = I>,
+        work: impl Fn(I) -> Result<T> + Sync + Send,
+    ) -> Result<Vec<T>> {
+        let work = |item| self.check().and_then(|()| work(item));
+        if self.threads == 1 {
+            return items.into_iter().map(work).collect();
+        }
+        Vec::from_iter(items).into_par_iter().with_max_len(1).map(work).collect()
+    }
+}
+
+/// Scratch space that tasks borrow and hand back, so that there is about one for each thread.
+#[derive(Default)]
+pub struct Spares<T>(Mutex<Vec<T>>);
+
+impl<T: Default> Spares<T> {
+    /// Scratch that a failed task may have left untidy is not lent again.
+    pub fn with<R>(&self, work: impl FnOnce(&mut T) -> Result<R>) -> Result<R> {
+        let mut scratch = lock(&self.0).pop().unwrap_or_default();
+        let result = work(&mut scratch)?;
+        lock(&self.0).push(scratch);
+        Ok(result)
+    }
+}

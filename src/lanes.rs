@@ -1,0 +1,78 @@
+//! Vector lanes: the instruction set, chosen at run time, and the arithmetic that kernels share.
+//!
+//! Nothing here fuses a multiply with an add, so every instruction set gives the same bits.
+
+use std::sync::LazyLock;
+
+use fearless_simd::prelude::*;
+use fearless_simd::{Level, dispatch, f64x2, f64x8, i64x8};
+
+/// 64-bit lanes in the vectors that kernels are written over.
+pub const LANES: usize = 8;
+
+/// The best instructions that this processor has, or fewer if `TREERS_SIMD` is `off` or `avx2`.
+pub static LEVEL: LazyLock<Level> =
+    LazyLock::new(|| match std::env::var("TREERS_SIMD").as_deref() {
+        Ok("off") => Level::baseline(),
+        #[cfg(target_arch = "x86_64")]
+        Ok("avx2") => Level::new().as_avx2().map_or(Level::new(), Level::Avx2),
+        _ => Level::new(),
+    });
+
+pub static TUNE: LazyLock<f64> =
+    LazyLock::new(|| std::env::var("TUNE").map_or(1.0, |v| v.parse().unwrap()));
+
+/// Floats near this one are spaced exactly 1 apart, so its low bits hold an integer.
+const ROUNDER: f64 = (3u64 << 51) as f64;
+
+/// The nearest integer to a float under 2^51 in size.
+#[inline(always)]
+pub fn round(value: f64) -> i64 {
+    (value + ROUNDER).to_bits() as i64 - ROUNDER.to_bits() as i64
+}
+
+/// Converts integers under 2^51 in size. Before AVX-512, x86 has no instruction for it.
+#[inline(always)]
+pub fn to_floats<S: Simd>(integers: i64x8<S>) -> f64x8<S> {
+    (integers + ROUNDER.to_bits() as i64).bitcast::<f64x8<S>>() - ROUNDER
+}
+
+/// The natural logarithm of positive, normal floats, to within about two units in the last place.
+#[inline(always)]
+pub fn ln_lanes<S: Simd, V: SimdFloat<S, Element = f64, Bits: SimdInt<S, Element = u64>>>(
+    simd: S,
+    x: V,
+) -> V {
+    // x = m 2^e with m in [sqrt(1/2), sqrt(2)), and ln m = 2 atanh((m - 1) / (m + 1)).
+    let low = std::f64::consts::FRAC_1_SQRT_2.to_bits();
+    let shifted = x.to_bits() + (1f64.to_bits() - low);
+    let exponent = V::from_bits((shifted >> 52) + ROUNDER.to_bits()) - (ROUNDER + 1023.0);
+    let mantissa = V::from_bits((shifted & ((1 << 52) - 1)) + low);
+    let z = (mantissa - 1.0) / (mantissa + 1.0);
+    let square = z * z;
+    let mut series = V::splat(simd, 2.0 / 21.0);
+    for odd in [19.0, 17.0, 15.0, 13.0, 11.0, 9.0, 7.0, 5.0, 3.0, 1.0] {
+        series = series * square + 2.0 / odd;
+    }
+    exponent * std::f64::consts::LN_2 + z * series
+}
+
+pub fn ln(x: f64) -> f64 {
+    dispatch!(Level::baseline(), simd => ln_lanes(simd, f64x2::splat(simd, x))[0])
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::random::Random;
+
+    #[test]
+    fn logarithm_matches_the_standard_one() {
+        let mut random = Random::new(0, 0);
+        for _ in 0..10_000 {
+            let x = (0.5 + random.unit()) * 2f64.powi(random.below(120) as i32 - 60);
+            assert!((ln(x) - x.ln()).abs() <= 6e-16 * x.ln().abs(), "{x}");
+        }
+        assert_eq!(ln(1.0), 0.0);
+    }
+}

@@ -1,0 +1,87 @@
+//! A tree spelled out for reading: an array for each fact about its nodes.
+
+use super::{Step, Test, Tree};
+use crate::error::Result;
+use crate::impurity::{Impurity, Moments};
+use crate::memory::{collect, push, zeroed};
+
+/// Where a fact does not apply to a node, integers are -1 and floats NaN.
+pub struct NodeArrays {
+    pub first_child: Vec<i64>,
+    pub n_children: Vec<i64>,
+    pub missing_child: Vec<i64>,
+    pub feature: Vec<i64>,
+    pub threshold: Vec<f64>,
+    /// For each subset test, its node and the levels that part from the missing values.
+    pub subsets: Vec<(usize, Vec<u32>)>,
+    pub rows: Vec<i64>,
+    pub weight: Vec<f64>,
+    pub impurity: Vec<f64>,
+    /// A row of `outputs` for each node.
+    pub value: Vec<f64>,
+}
+
+impl NodeArrays {
+    pub fn new(tree: &Tree, impurity: Impurity, outputs: usize) -> Result<Self> {
+        let len = tree.nodes().len();
+        let absent = || collect(std::iter::repeat_n(-1, len));
+        let mut all = Self {
+            first_child: absent()?,
+            n_children: zeroed(len)?,
+            missing_child: absent()?,
+            feature: absent()?,
+            threshold: collect(std::iter::repeat_n(f64::NAN, len))?,
+            subsets: Vec::new(),
+            rows: zeroed(len)?,
+            weight: zeroed(len)?,
+            impurity: zeroed(len)?,
+            value: zeroed(len * outputs)?,
+        };
+        for (at, step) in tree.steps() {
+            match step {
+                Step::Leaf(leaf, cover) => {
+                    leaf.add_to(&mut all.value[at * outputs..][..outputs]);
+                    all.rows[at] = cover.rows.into();
+                    all.weight[at] = cover.weight;
+                    all.impurity[at] = cover.variance;
+                }
+                Step::Split { column, test, missing_right } => {
+                    let children = tree.children(at);
+                    all.first_child[at] = children.start as i64;
+                    all.n_children[at] = children.len() as i64;
+                    all.missing_child[at] = children.start as i64 + i64::from(missing_right);
+                    all.feature[at] = column.into();
+                    match test {
+                        Test::Threshold(threshold) => all.threshold[at] = threshold,
+                        Test::Subset(levels) => push(&mut all.subsets, (at, levels.into()))?,
+                    }
+                }
+            }
+        }
+        for at in (0..len).rev() {
+            if !tree.children(at).is_empty() {
+                all.merge(at, tree.children(at), outputs);
+            }
+            if impurity != Impurity::SquaredError {
+                let shares = all.value[at * outputs..][..outputs].iter().copied();
+                all.impurity[at] = impurity.of_classes(shares);
+            }
+        }
+        Ok(all)
+    }
+
+    fn merge(&mut self, at: usize, children: std::ops::Range<usize>, outputs: usize) {
+        self.rows[at] = self.rows[children.clone()].iter().sum();
+        for output in 0..outputs {
+            let parts = children.clone().map(|child| Moments {
+                weight: self.weight[child],
+                mean: self.value[child * outputs + output],
+                risk: self.impurity[child] * self.weight[child],
+            });
+            let whole = parts.fold(Moments::default(), Moments::merge);
+            self.value[at * outputs + output] = whole.mean;
+            self.weight[at] = whole.weight;
+            self.impurity[at] = whole.variance();
+        }
+    }
+}

@@ -1,0 +1,123 @@
+//! The one way to make a tree, for growers and files alike: a node at a time, depth first.
+//!
+//! Steps name no other node, so none can make a cycle or point outside the tree; whatever else
+//! they index is checked against the schema.
+
+use serde::{Deserialize, Serialize};
+
+use super::tree::Kind;
+use super::{Cover, Leaf, Node, Schema, Test, Tree};
+use crate::error::{Error, Result};
+use crate::memory::{push, with_capacity};
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub enum Step<'a> {
+    Leaf(Leaf<'a>, Cover),
+    /// Its left subtree's steps follow, then its right's.
+    Split {
+        column: u32,
+        test: Test<'a>,
+        missing_right: bool,
+    },
+}
+
+pub struct Builder<'a> {
+    schema: &'a Schema,
+    tree: Tree,
+    /// The nodes yet to be described, the next one last, with their depths.
+    pending: Vec<(u32, u32)>,
+}
+
+#[inline]
+pub(super) fn require(holds: bool, fault: &'static str) -> Result<()> {
+    if holds { Ok(()) } else { Err(Error::Damaged(fault)) }
+}
+
+/// Appends `items` to a tree's pool, and returns their range as a node's payload.
+fn store<T: Copy>(pool: &mut Vec<T>, items: &[T]) -> Result<u64> {
+    let start = pool.len() as u64;
+    pool.try_reserve(items.len())?;
+    pool.extend_from_slice(items);
+    Ok(start << 32 | u64::from(u32::try_from(pool.len()).map_err(|_| Error::Memory)?))
+}
+
+impl<'a> Builder<'a> {
+    /// Starts a tree that will have `nodes` nodes.
+    pub fn new(schema: &'a Schema, nodes: u32) -> Result<Self> {
+        schema.check(schema.levels.len())?;
+        let mut tree = Tree {
+            nodes: with_capacity(nodes as usize)?,
+            covers: with_capacity(nodes.div_ceil(2) as usize)?,
+            columns: schema.levels.len(),
+            ..Tree::default()
+        };
+        tree.nodes.push(Node::default());
+        Ok(Self { schema, tree, pending: vec![(0, 0)] })
+    }
+
+    #[inline]
+    pub fn add(&mut self, step: &Step) -> Result<()> {
+        let (at, depth) = self.pending.pop().ok_or(Error::Damaged("a tree has spare nodes"))?;
+        self.tree.depth = self.tree.depth.max(depth as usize);
+        self.tree.nodes[at as usize] = match step {
+            Step::Leaf(leaf, cover) => {
+                push(&mut self.tree.covers, *cover)?;
+                self.leaf(leaf)?
+            }
+            &Step::Split { column, ref test, missing_right } => {
+                let (kind, payload) = self.test(column, test)?;
+                let first = u32::try_from(self.tree.nodes.len()).map_err(|_| Error::Memory)?;
+                for child in [first + 1, first] {
+                    push(&mut self.tree.nodes, Node::default())?;
+                    push(&mut self.pending, (child, depth + 1))?;
+                }
+                Node::split(kind, payload, column, missing_right, first - at)
+            }
+        };
+        Ok(())
+    }
+
+    #[inline]
+    fn leaf(&mut self, leaf: &Leaf) -> Result<Node> {
+        let classes = self.schema.classes.unwrap_or(0);
+        let (known, kind, payload) = match leaf {
+            Leaf::Value(value) => (classes == 0, Kind::Value, value.to_bits()),
+            Leaf::Class(class) => (*class < classes, Kind::Class, u64::from(*class)),
+            Leaf::Shares(shares) => {
+                let known = shares.iter().all(|share| share.class < classes);
+                (known, Kind::Shares, store(&mut self.tree.shares, shares)?)
+            }
+        };
+        require(known, "a leaf does not fit the target")?;
+        Ok(Node::leaf(kind, payload))
+    }
+
+    #[inline]
+    fn test(&mut self, column: u32, test: &Test) -> Result<(Kind, u64)> {
+        match (test, self.schema.levels.get(column as usize)) {
+            (Test::Threshold(threshold), Some(None)) => Ok((Kind::Threshold, threshold.to_bits())),
+            (Test::Subset(levels), Some(Some(count))) => {
+                let known = levels.is_sorted() && levels.last().is_some_and(|last| last < count);
+                require(known, "a test has unknown levels")?;
+                self.tree.tests_levels = true;
+                Ok(if levels.last() < Some(&64) {
+                    (Kind::Mask, levels.iter().fold(0, |mask, level| mask | 1 << level))
+                } else {
+                    (Kind::List, store(&mut self.tree.levels, levels)?)
+                })
+            }
+            _ => Err(Error::Damaged("a test does not fit its column")),
+        }
+    }
+
+    /// `gains` holds the total gain of each column that gains anything.
+    pub fn finish(mut self, gains: Vec<(u32, f64)>) -> Result<Tree> {
+        require(self.pending.is_empty(), "a tree lacks nodes")?;
+        let known = gains.iter().all(|gain| (gain.0 as usize) < self.tree.columns);
+        require(known, "a gain belongs to no column")?;
+        self.tree.gains = gains;
+        self.tree.shares.shrink_to_fit();
+        self.tree.levels.shrink_to_fit();
+        Ok(self.tree)
+    }
+}

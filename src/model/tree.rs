@@ -1,0 +1,250 @@
+//! One tree: a flat array of 16-byte nodes, which prediction walks as it is.
+//!
+//! Only a [`Builder`](super::Builder) makes one, which guarantees that a node's children lie side
+//! by side later in the array and that its column is under [`Tree::columns`]. The unchecked walk
+//! relies on both.
+
+use serde::{Deserialize, Serialize};
+
+use super::Step;
+
+/// What a node's payload holds.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[repr(u8)]
+pub(super) enum Kind {
+    #[default]
+    Value,
+    Class,
+    /// A range of the tree's shares.
+    Shares,
+    Threshold,
+    /// A bit for each level under 64.
+    Mask,
+    /// A range of the tree's levels.
+    List,
+}
+
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Node {
+    pub(super) payload: u64,
+    /// How far on the first child is. Zero in a leaf, so a walk that has arrived stays put.
+    pub(super) offset: u32,
+    /// From the top: 24 bits of column, 6 of kind, whether missing values go right, and whether
+    /// this is a split.
+    pub(super) word: u32,
+}
+
+impl Node {
+    pub(super) fn leaf(kind: Kind, payload: u64) -> Self {
+        Self { payload, offset: 0, word: (kind as u32) << 2 }
+    }
+
+    pub(super) fn split(kind: Kind, payload: u64, column: u32, right: bool, offset: u32) -> Self {
+        Self { payload, offset, word: column << 8 | (kind as u32) << 2 | u32::from(right) << 1 | 1 }
+    }
+
+    #[inline(always)]
+    fn is(&self, kind: Kind) -> bool {
+        self.word & 0xFC == (kind as u32) << 2
+    }
+
+    fn range(&self) -> std::ops::Range<usize> {
+        (self.payload >> 32) as usize..self.payload as u32 as usize
+    }
+
+    #[inline(always)]
+    pub fn is_leaf(&self) -> bool {
+        self.offset == 0
+    }
+
+    /// The column tested. A leaf gives 0.
+    #[inline(always)]
+    pub fn column(&self) -> usize {
+        (self.word >> 8) as usize
+    }
+
+    #[inline(always)]
+    pub fn missing_right(&self) -> bool {
+        self.word & 2 != 0
+    }
+
+    /// How far on the child that takes `value` is, or 0 from a leaf. A caller that has ruled out
+    /// missing values, or level tests, saves their cost.
+    #[inline(always)]
+    pub fn advance<'t, const MISSING: bool, const LEVELS: bool>(
+        &self,
+        value: f64,
+        tree: impl FnOnce() -> &'t Tree,
+    ) -> usize {
+        let mut right = u32::from(value > f64::from_bits(self.payload));
+        if MISSING {
+            right |= u32::from(value.is_nan()) & self.word >> 1;
+        }
+        if LEVELS {
+            // `min` turns NaN into a level that no test lists.
+            let level = value.min(u32::MAX.into()) as u32;
+            let listed = if self.is(Kind::List) {
+                u32::from(tree().levels[self.range()].binary_search(&level).is_ok())
+            } else {
+                self.payload.unbounded_shr(level) as u32
+            };
+            let by_level = listed ^ self.word >> 1;
+            right = std::hint::select_unpredictable(self.is(Kind::Threshold), right, by_level);
+        }
+        (self.offset + (right & self.word & 1)) as usize
+    }
+}
+
+/// The levels that go the other way from missing values, in rising order. Every other level,
+/// seen in training or not, goes with the missing values.
+pub type Levels<'a> = std::borrow::Cow<'a, [u32]>;
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub enum Test<'a> {
+    /// Values at or under the threshold go left.
+    Threshold(f64),
+    Subset(Levels<'a>),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Share {
+    pub class: u32,
+    pub share: f64,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub enum Leaf<'a> {
+    Value(f64),
+    Class(u32),
+    /// The classes present, in rising order.
+    Shares(std::borrow::Cow<'a, [Share]>),
+}
+
+impl Leaf<'_> {
+    /// Adds the value, or the class shares, to a row of outputs.
+    #[inline(always)]
+    pub fn add_to(&self, out: &mut [f64]) {
+        match self {
+            Self::Value(value) => out[0] += value,
+            Self::Class(class) => out[*class as usize] += 1.0,
+            Self::Shares(shares) => shares.iter().for_each(|s| out[s.class as usize] += s.share),
+        }
+    }
+
+    /// The likeliest class, the first of equals.
+    #[inline(always)]
+    pub fn favourite(&self) -> usize {
+        match self {
+            Self::Value(_) => 0,
+            Self::Class(class) => *class as usize,
+            Self::Shares(shares) => {
+                let best = shares.iter().reduce(|a, b| if b.share > a.share { b } else { a });
+                best.map_or(0, |best| best.class as usize)
+            }
+        }
+    }
+}
+
+/// The training rows in a leaf. A split's are the sum of its leaves', so they are not stored.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[repr(C, packed(4))]
+pub struct Cover {
+    pub rows: u32,
+    #[serde(with = "super::file::amount")]
+    pub weight: f64,
+    /// Of a numeric target. The impurity of classes follows from their shares.
+    #[serde(with = "super::file::amount")]
+    pub variance: f64,
+}
+
+#[derive(Debug, Default)]
+pub struct Tree {
+    pub(super) nodes: Vec<Node>,
+    /// For each leaf, from left to right.
+    pub(super) covers: Vec<Cover>,
+    pub(super) shares: Vec<Share>,
+    pub(super) levels: Vec<u32>,
+    pub(super) gains: Vec<(u32, f64)>,
+    pub(super) columns: usize,
+    pub(super) depth: usize,
+    pub(super) tests_levels: bool,
+}
+
+impl Tree {
+    pub fn nodes(&self) -> &[Node] {
+        &self.nodes
+    }
+
+    pub fn leaves(&self) -> usize {
+        self.covers.len()
+    }
+
+    pub fn depth(&self) -> usize {
+        self.depth
+    }
+
+    /// The width of the rows that this tree reads.
+    pub fn columns(&self) -> usize {
+        self.columns
+    }
+
+    pub fn tests_levels(&self) -> bool {
+        self.tests_levels
+    }
+
+    /// The total gain of each column that gains anything, in a unit of the tree's own.
+    pub fn gains(&self) -> &[(u32, f64)] {
+        &self.gains
+    }
+
+    pub fn children(&self, at: usize) -> std::ops::Range<usize> {
+        let first = at + self.nodes[at].offset as usize;
+        first..if first == at { first } else { first + 2 }
+    }
+
+    /// The nodes that a row passes, from the root to its leaf.
+    pub fn path(&self, row: impl Fn(usize) -> f64) -> impl Iterator<Item = usize> {
+        std::iter::successors(Some(0), move |&at| {
+            let node = &self.nodes[at];
+            (!node.is_leaf()).then(|| at + node.advance::<true, true>(row(node.column()), || self))
+        })
+    }
+
+    /// What one of this tree's leaves predicts.
+    #[inline(always)]
+    pub fn leaf(&self, node: &Node) -> Leaf<'_> {
+        if node.is(Kind::Class) {
+            Leaf::Class(node.payload as u32)
+        } else if node.is(Kind::Value) {
+            Leaf::Value(f64::from_bits(node.payload))
+        } else {
+            Leaf::Shares(self.shares[node.range()].into())
+        }
+    }
+
+    fn test(&self, node: &Node) -> Test<'_> {
+        if node.is(Kind::Threshold) {
+            Test::Threshold(f64::from_bits(node.payload))
+        } else if node.is(Kind::Mask) {
+            Test::Subset((0..64).filter(|level| node.payload >> level & 1 == 1).collect())
+        } else {
+            Test::Subset(self.levels[node.range()].into())
+        }
+    }
+
+    /// The steps that would build this tree again, each with its node's number.
+    pub fn steps(&self) -> impl Iterator<Item = (usize, Step<'_>)> {
+        let mut pending = vec![0];
+        let mut covers = self.covers.iter();
+        std::iter::from_fn(move || {
+            let at = pending.pop()?;
+            let node = &self.nodes[at];
+            if node.is_leaf() {
+                return Some((at, Step::Leaf(self.leaf(node), *covers.next()?)));
+            }
+            pending.extend(self.children(at).rev());
+            let (column, missing_right) = (node.column() as u32, node.missing_right());
+            Some((at, Step::Split { column, test: self.test(node), missing_right }))
+        })
+    }
+}

@@ -1,0 +1,125 @@
+//! Rows walking down trees.
+//!
+//! One walk is a chain of loads, each waiting for the last. So a pool of walkers, one for each row
+//! and tree, takes its steps together, without a branch, and those at a leaf drop out.
+
+use std::mem::MaybeUninit;
+use std::sync::Arc;
+
+use crate::model::{Node, Tree};
+
+const POOL: usize = 256;
+
+/// Whole rows, one after another.
+pub struct Block<'a, T> {
+    values: &'a [T],
+    columns: usize,
+    missing: bool,
+}
+
+#[derive(Clone, Copy)]
+struct Walker<T> {
+    node: *const Node,
+    row: *const T,
+    tree: u32,
+    /// The walker's place in the order of reporting.
+    slot: u32,
+}
+
+impl<'a, T: Copy + Into<f64>> Block<'a, T> {
+    pub fn new(values: &'a [T], columns: usize) -> Self {
+        let missing = values.iter().fold(false, |any, &value| any | value.into().is_nan());
+        Self { values, columns, missing }
+    }
+
+    /// A block that is not worth scanning for missing values.
+    pub fn unscanned(values: &'a [T], columns: usize) -> Self {
+        Self { values, columns, missing: true }
+    }
+
+    /// Reports `(tree, row, leaf)` for each tree and row that is `wanted`. A row hears from its
+    /// trees in order, however many rows there are.
+    #[inline]
+    pub fn walk<'t>(
+        &self,
+        trees: &'t [Arc<Tree>],
+        wanted: impl Fn(usize, usize) -> bool,
+        mut report: impl FnMut(usize, usize, &'t Node),
+    ) {
+        let rows = self.values.len() / self.columns;
+        let together = (POOL / rows.max(1)).max(1);
+        let mut walkers = [MaybeUninit::uninit(); POOL];
+        let Some(first) = trees.first() else { return };
+        let mut leaves = [first.nodes().as_ptr(); POOL];
+        for first_tree in (0..trees.len()).step_by(together) {
+            let group = first_tree..trees.len().min(first_tree + together);
+            assert!(trees[group.clone()].iter().all(|tree| tree.columns() == self.columns));
+            let levels = trees[group.clone()].iter().any(|tree| tree.tests_levels());
+            for first_row in (0..rows).step_by(POOL) {
+                let rows = first_row..rows.min(first_row + POOL);
+                let mut count = 0;
+                for tree in group.clone() {
+                    let node = trees[tree].nodes().as_ptr();
+                    for row in rows.clone() {
+                        let start = self.values.as_ptr().wrapping_add(row * self.columns);
+                        let (tree_number, slot) = (tree as u32, count as u32);
+                        walkers[count].write(Walker { node, row: start, tree: tree_number, slot });
+                        count += usize::from(wanted(tree, row));
+                    }
+                }
+                // SAFETY: the first `count` walkers were just written. Each is at a root, with a
+                // row of this block, which is as wide as its tree reads.
+                unsafe {
+                    let live = std::slice::from_raw_parts_mut(walkers.as_mut_ptr().cast(), count);
+                    match (levels, self.missing) {
+                        (true, _) => descend::<T, true, true>(live, trees, &mut leaves),
+                        (false, true) => descend::<T, true, false>(live, trees, &mut leaves),
+                        (false, false) => descend::<T, false, false>(live, trees, &mut leaves),
+                    }
+                }
+                let mut leaves = leaves.iter();
+                for tree in group.clone() {
+                    for (row, &leaf) in
+                        rows.clone().filter(|&row| wanted(tree, row)).zip(&mut leaves)
+                    {
+                        // SAFETY: every slot points to a node of `trees`.
+                        report(tree, row, unsafe { &*leaf });
+                    }
+                }
+            }
+        }
+    }
+}
+
+/// Takes every walker to its leaf, and writes that to its slot.
+///
+/// # Safety
+/// Each walker is at a node of its tree, and its row has all of that tree's columns.
+#[inline(never)]
+unsafe fn descend<T: Copy + Into<f64>, const MISSING: bool, const LEVELS: bool>(
+    mut live: &mut [Walker<T>],
+    trees: &[Arc<Tree>],
+    leaves: &mut [*const Node; POOL],
+) {
+    // SAFETY: a built tree's nodes test columns that it has, and advance to nodes within it.
+    let step = |walker: &Walker<T>, at: *const Node| unsafe {
+        let value = (*walker.row.add((*at).column())).into();
+        at.add((*at).advance::<MISSING, LEVELS>(value, || &trees[walker.tree as usize]))
+    };
+    while !live.is_empty() {
+        for _ in 0..3 {
+            for walker in &mut *live {
+                walker.node = step(walker, walker.node);
+            }
+        }
+        let mut kept = 0;
+        for at in 0..live.len() {
+            let walker = live[at];
+            let node = step(&walker, walker.node);
+            leaves[walker.slot as usize % POOL] = node;
+            live[kept] = Walker { node, ..walker };
+            kept += usize::from(node != walker.node);
+        }
+        live = &mut live[..kept];
+    }
+}

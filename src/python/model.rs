@@ -1,0 +1,144 @@
+//! A fitted model, from Python.
+
+use numpy::prelude::*;
+use numpy::{Element, PyArray1};
+use pyo3::exceptions::PyIndexError;
+use pyo3::prelude::*;
+use pyo3::types::{PyBytes, PyDict};
+
+use super::call::Call;
+use super::table::Borrowed;
+use crate::data::Table;
+use crate::error::Result;
+use crate::job::Job;
+use crate::model::{self, NodeArrays, Tree, file};
+use crate::predict;
+
+type Array<'py, T> = Bound<'py, PyArray1<T>>;
+
+#[pyclass(frozen, module = "treers._core")]
+pub struct Model(pub model::Model);
+
+impl Model {
+    fn ask<T: Send>(
+        &self,
+        table: &Bound<PyAny>,
+        n_jobs: Option<isize>,
+        question: fn(&model::Model, &Table, &Job) -> Result<T>,
+    ) -> PyResult<T> {
+        let (py, borrowed) = (table.py(), Borrowed::new(table)?);
+        let table = borrowed.table()?;
+        let (rows, columns) = table.shape();
+        let steps = rows as f64 * (columns + 10 * self.0.trees.len()) as f64;
+        Call::quiet(n_jobs, steps).run(py, |job| question(&self.0, &table, job))
+    }
+
+    fn ask_array<'py, T: Element>(
+        &self,
+        table: &Bound<'py, PyAny>,
+        n_jobs: Option<isize>,
+        question: fn(&model::Model, &Table, &Job) -> Result<Vec<T>>,
+    ) -> PyResult<Array<'py, T>> {
+        Ok(self.ask(table, n_jobs, question)?.into_pyarray(table.py()))
+    }
+
+    fn tree(&self, index: usize) -> PyResult<&std::sync::Arc<Tree>> {
+        self.0.trees.get(index).ok_or_else(|| PyIndexError::new_err("no such tree"))
+    }
+}
+
+#[pymethods]
+impl Model {
+    fn __len__(&self) -> usize {
+        self.0.trees.len()
+    }
+
+    fn values<'py>(
+        &self,
+        table: &Bound<'py, PyAny>,
+        n_jobs: Option<isize>,
+    ) -> PyResult<Array<'py, f64>> {
+        self.ask_array(table, n_jobs, predict::values)
+    }
+
+    fn classes<'py>(
+        &self,
+        table: &Bound<'py, PyAny>,
+        n_jobs: Option<isize>,
+    ) -> PyResult<Array<'py, isize>> {
+        self.ask_array(table, n_jobs, predict::classes)
+    }
+
+    fn leaves<'py>(
+        &self,
+        table: &Bound<'py, PyAny>,
+        n_jobs: Option<isize>,
+    ) -> PyResult<Array<'py, isize>> {
+        self.ask_array(table, n_jobs, predict::leaves)
+    }
+
+    fn paths<'py>(
+        &self,
+        table: &Bound<'py, PyAny>,
+        n_jobs: Option<isize>,
+    ) -> PyResult<[Array<'py, isize>; 2]> {
+        let (starts, nodes) = self.ask(table, n_jobs, predict::paths)?;
+        Ok([starts, nodes].map(|numbers| numbers.into_pyarray(table.py())))
+    }
+
+    fn importances<'py>(&self, py: Python<'py>) -> Array<'py, f64> {
+        self.0.importances().into_pyarray(py)
+    }
+
+    /// One of its trees, as a model.
+    fn member(&self, index: usize) -> PyResult<Self> {
+        let (schema, trees) = (self.0.schema.clone(), vec![self.tree(index)?.clone()]);
+        Ok(Self(model::Model { schema, trees, combine: model::Combine::Mean, ..self.0 }))
+    }
+
+    /// A tree's nodes, leaves and depth.
+    fn size(&self, index: usize) -> PyResult<(usize, usize, usize)> {
+        self.tree(index).map(|tree| (tree.nodes().len(), tree.leaves(), tree.depth()))
+    }
+
+    fn arrays<'py>(&self, py: Python<'py>, index: usize) -> PyResult<Bound<'py, PyDict>> {
+        let (tree, outputs) = (self.tree(index)?, self.0.schema.outputs());
+        let nodes = py.detach(|| NodeArrays::new(tree, self.0.impurity, outputs))?;
+        let all = PyDict::new(py);
+        all.set_item("first_child", nodes.first_child.into_pyarray(py))?;
+        all.set_item("n_children", nodes.n_children.into_pyarray(py))?;
+        all.set_item("missing_child", nodes.missing_child.into_pyarray(py))?;
+        all.set_item("feature", nodes.feature.into_pyarray(py))?;
+        all.set_item("threshold", nodes.threshold.into_pyarray(py))?;
+        all.set_item("subsets", nodes.subsets)?;
+        all.set_item("n_node_samples", nodes.rows.into_pyarray(py))?;
+        all.set_item("weighted_n_node_samples", nodes.weight.into_pyarray(py))?;
+        all.set_item("impurity", nodes.impurity.into_pyarray(py))?;
+        all.set_item("value", nodes.value.into_pyarray(py))?;
+        Ok(all)
+    }
+
+    fn to_bytes<'py>(
+        &self,
+        py: Python<'py>,
+        attachments: Vec<Vec<u8>>,
+        n_jobs: Option<isize>,
+    ) -> PyResult<Bound<'py, PyBytes>> {
+        let nodes: usize = self.0.trees.iter().map(|tree| tree.nodes().len()).sum();
+        let call = Call::quiet(n_jobs, 10.0 * nodes as f64);
+        let pieces = call.run(py, |job| file::write(&self.0, attachments, job))?;
+        PyBytes::new_with(py, pieces.iter().map(Vec::len).sum(), |mut out| {
+            pieces.into_iter().try_for_each(|piece| {
+                py.check_signals()?;
+                Ok(std::io::Write::write_all(&mut out, &piece)?)
+            })
+        })
+    }
+
+    #[staticmethod]
+    fn from_bytes<'a>(py: Python, bytes: &'a [u8]) -> PyResult<(Self, Vec<&'a [u8]>)> {
+        let call = Call::quiet(None, bytes.len() as f64);
+        let (model, attachments) = call.run(py, |job| file::read(bytes, job))?;
+        Ok((Self(model), attachments))
+    }
+}

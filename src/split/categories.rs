@@ -1,0 +1,178 @@
+//! The best subset of a node's levels. Missing values count as one more level.
+//!
+//! For squared error or two classes, the best subset is a cut of the levels in order of their means
+//! (Breiman et al. 1984). Otherwise, or when a limit bars that cut, few levels are tried in every
+//! combination; more are ordered along the first principal component of their class shares
+//! (Coppersmith, Hong and Hosking 1999).
+
+use fearless_simd::Simd;
+
+use super::statistics::{Form, Statistics};
+use super::sweep::Sweep;
+use crate::error::Result;
+use crate::memory::{provide, push};
+use crate::random::Random;
+
+/// Ten levels, and missing values.
+const MOST_EXHAUSTIVE: usize = 11;
+const POWER_ITERATIONS: usize = 4;
+
+#[derive(Clone, Copy)]
+struct Level {
+    key: u32,
+    weight: f64,
+    mean: f64,
+    /// Its place in the order of means, and in the end its side: 1 for right.
+    place: u32,
+}
+
+#[derive(Default)]
+pub struct Subsets {
+    /// For each of the column's levels, one more than its place in `levels`; zero between nodes.
+    places: Vec<u32>,
+    levels: Vec<Level>,
+    order: Vec<u32>,
+    loadings: Vec<f64>,
+}
+
+impl Subsets {
+    /// Finds the levels among `keys`, which are at most `high`, and returns how many there are.
+    /// Each key becomes its level's place among them.
+    #[inline(always)]
+    pub fn group(&mut self, keys: &mut [u32], high: u32) -> Result<usize> {
+        provide(&mut self.places, high as usize + 1)?;
+        self.levels.clear();
+        for key in keys {
+            let place = &mut self.places[*key as usize];
+            if *place == 0 {
+                push(&mut self.levels, Level { key: *key, weight: 0.0, mean: 0.0, place: 0 })?;
+                *place = self.levels.len() as u32;
+            }
+            *key = *place - 1;
+        }
+        self.levels.iter().for_each(|level| self.places[level.key as usize] = 0);
+        Ok(self.levels.len())
+    }
+
+    /// The gain of the best subset of the grouped `keys`, which are used up.
+    #[inline(always)]
+    pub fn best<S: Simd>(
+        &mut self,
+        simd: S,
+        stats: &Statistics,
+        keys: &mut [u32],
+        sweep: &mut Sweep,
+    ) -> Result<Option<f64>> {
+        let count = self.levels.len();
+        if count <= MOST_EXHAUSTIVE && (stats.form == Form::Classes || stats.is_limited()) {
+            return self.exhaustive(simd, stats, keys, sweep);
+        }
+        if stats.form == Form::Classes {
+            self.principal_component(stats, &keys[..stats.rows]);
+            self.sort()?;
+            keys[..stats.rows].iter_mut().for_each(|key| *key = self.levels[*key as usize].place);
+            sweep.sum_left(simd, stats, keys, [0, count as u32 - 1])?;
+        } else {
+            sweep.count(stats, keys, 0, count)?;
+            for (at, level) in self.levels.iter_mut().enumerate() {
+                let cell = sweep.buckets[at];
+                let packed = stats.form == Form::Packed;
+                let sum = if packed { cell >> stats.tally_bits } else { sweep.buckets[count + at] };
+                level.mean = sum as f64 / stats.weight_of(cell) as f64;
+            }
+            self.sort()?;
+            sweep.sum_buckets(simd, stats, count, |at| self.order[at] as usize)?;
+        }
+        let cut = sweep.choose(simd, stats, keys, 0, f64::NEG_INFINITY);
+        Ok(cut.map(|cut| {
+            self.levels.iter_mut().for_each(|level| level.place = (level.place > cut.key).into());
+            cut.gain
+        }))
+    }
+
+    /// Sends each level to a random side, leaving neither empty, and makes the grouped `keys`
+    /// their sides.
+    pub fn draw(&mut self, mut random: Random, keys: &mut [u32]) {
+        while self.levels.iter().all(|level| level.place == self.levels[0].place) {
+            self.levels.iter_mut().for_each(|level| level.place = random.bits() as u32 & 1);
+        }
+        keys.iter_mut().for_each(|key| *key = self.levels[*key as usize].place);
+    }
+
+    /// Each level, and whether the best subset sends it right.
+    pub fn sides(&self) -> impl ExactSizeIterator<Item = (u32, bool)> {
+        self.levels.iter().map(|level| (level.key, level.place == 1))
+    }
+
+    fn sort(&mut self) -> Result<()> {
+        self.order.clear();
+        self.order.try_reserve(self.levels.len())?;
+        self.order.extend(0..self.levels.len() as u32);
+        self.order.sort_unstable_by(|&a, &b| {
+            let (a, b) = (&self.levels[a as usize], &self.levels[b as usize]);
+            a.mean.total_cmp(&b.mean).then(a.key.cmp(&b.key))
+        });
+        self.order.iter().zip(0..).for_each(|(&at, place)| self.levels[at as usize].place = place);
+        Ok(())
+    }
+
+    /// Cut `n` sends left the levels whose bits are set in `n`. The last level always goes right.
+    #[inline(always)]
+    fn exhaustive<S: Simd>(
+        &mut self,
+        simd: S,
+        stats: &Statistics,
+        keys: &[u32],
+        sweep: &mut Sweep,
+    ) -> Result<Option<f64>> {
+        let count = self.levels.len();
+        let len = 1 << (count - 1);
+        sweep.count(stats, keys, 0, count)?;
+        sweep.cuts.fill(
+            simd,
+            stats,
+            len,
+            #[inline(always)]
+            |plane, out| {
+                out[0] = 0;
+                for (bit, bucket) in sweep.buckets[plane * count..][..count - 1].iter().enumerate()
+                {
+                    let (without, with) = out[..2 << bit].split_at_mut(1 << bit);
+                    with.iter_mut()
+                        .zip(without)
+                        .for_each(|(with, without)| *with = *without + bucket);
+                }
+            },
+        )?;
+        let gain = sweep.cuts.score(simd, stats, len);
+        let left = sweep.cuts.first(simd, len, gain - stats.tolerance) as u32;
+        self.levels.iter_mut().zip(0..).for_each(|(level, bit)| level.place = !left >> bit & 1);
+        Ok(gain.is_finite().then_some(gain))
+    }
+
+    /// Power iteration, from the heaviest class. It goes over the rows, so that its cost does not
+    /// grow as levels times classes.
+    fn principal_component(&mut self, stats: &Statistics, keys: &[u32]) {
+        let rows =
+            keys.iter().zip(&stats.classes).zip(&stats.cells).map(|((&key, &class), &cell)| {
+                (key as usize, class as usize, stats.weight_of(cell) as f64)
+            });
+        let Self { levels, loadings, .. } = self;
+        rows.clone().for_each(|(level, _, weight)| levels[level].weight += weight);
+        let heaviest = (0..stats.totals.len()).rev().max_by_key(|&class| stats.totals[class]);
+        loadings.clear();
+        loadings.extend((0..stats.totals.len()).map(|class| f64::from(Some(class) == heaviest)));
+        for iteration in 0..=POWER_ITERATIONS {
+            if iteration > 0 {
+                loadings.fill(0.0);
+                rows.clone().for_each(|(at, class, w)| loadings[class] += w * levels[at].mean);
+                let size = loadings.iter().fold(f64::MIN_POSITIVE, |size, v| size.max(v.abs()));
+                loadings.iter_mut().for_each(|loading| *loading /= size);
+            }
+            levels.iter_mut().for_each(|level| level.mean = 0.0);
+            rows.clone().for_each(|(at, class, w)| levels[at].mean += w * loadings[class]);
+            let centre = levels.iter().map(|level| level.mean).sum::<f64>() / stats.weight as f64;
+            levels.iter_mut().for_each(|level| level.mean = level.mean / level.weight - centre);
+        }
+    }
+}

@@ -1,0 +1,17 @@
+//! The best way to part a node's rows by one column.
+//!
+//! [`Statistics`] turns the rows into integers, so that sums are exact in any order. [`Sweep`] adds
+//! them up to the left of every cut, by whichever route is quickest, and `cuts` scores all cuts in
+//! one vector loop. [`Subsets`] brings categories to the same sweep.
+
+mod categories;
+mod cuts;
+mod statistics;
+mod sweep;
+
+pub use categories::Subsets;
+pub use statistics::{Objective, Statistics};
+pub use sweep::{Cut, Sweep};
+
+/// Buffers are this much longer than their contents, so that kernels work on whole vectors.
+pub const PADDING: usize = 32;

@@ -1,0 +1,316 @@
+//! The best cut of a node's keys: rows with a key at or under the cut go left.
+//!
+//! Three routes lead to the sums left of every cut. Keys that span few values are counted into
+//! buckets. In a tiny node every pair of rows is compared, which has no branch to mispredict.
+//! Otherwise the rows are sorted.
+
+use fearless_simd::prelude::*;
+use fearless_simd::{f64x8, i64x8, u32x16};
+
+use super::PADDING;
+use super::cuts::{Cuts, term, vectors};
+use super::statistics::{Form, Statistics};
+use crate::data::sort::{Sorter, entry, key, position};
+use crate::error::Result;
+use crate::lanes::{LANES, to_floats};
+use crate::memory::provide;
+
+const MOST_PAIRED: usize = 96;
+/// Up to this many rows are sorted by counting the keys under each.
+const MOST_COUNTED: usize = 128;
+
+#[derive(Clone, Copy)]
+pub struct Cut {
+    pub key: u32,
+    pub gain: f64,
+}
+
+#[derive(Default)]
+enum Route {
+    #[default]
+    Buckets,
+    Pairs,
+    Sorted,
+}
+
+#[derive(Default)]
+pub struct Sweep {
+    /// How the latest cuts were made, and how many there are.
+    route: Route,
+    len: usize,
+    pub(super) cuts: Cuts,
+    /// A bucket for each plane and key.
+    pub(super) buckets: Vec<i64>,
+    sorter: Sorter,
+    running: Vec<i64>,
+}
+
+impl Sweep {
+    /// Makes the cuts of `keys`, which has one for each row, from `low` to `high`, then padding.
+    #[inline(always)]
+    pub fn sum_left<S: Simd>(
+        &mut self,
+        simd: S,
+        stats: &Statistics,
+        keys: &[u32],
+        [low, high]: [u32; 2],
+    ) -> Result<()> {
+        let (rows, span) = (stats.rows, (high - low) as usize + 1);
+        self.len = rows;
+        self.route = match stats.form {
+            Form::Classes if span * stats.totals.len() <= 4 * rows => Route::Buckets,
+            Form::Classes => Route::Sorted,
+            _ if rows <= MOST_PAIRED && rows * rows < 24 * span + 16 * rows => Route::Pairs,
+            _ if span <= 5 * rows => Route::Buckets,
+            _ => Route::Sorted,
+        };
+        match self.route {
+            Route::Buckets => {
+                self.count(stats, keys, low, span)?;
+                self.sum_buckets(simd, stats, span, |at| at)
+            }
+            Route::Pairs => self.cuts.fill(
+                simd,
+                stats,
+                rows,
+                #[inline(always)]
+                |plane, out| {
+                    by_pairs(simd, keys, &plane_of(stats, plane)[..rows], out);
+                },
+            ),
+            Route::Sorted => self.by_sorting(simd, stats, keys, low, high),
+        }
+    }
+
+    /// The lowest of the best of those cuts, if it gains more than `floor`.
+    #[inline(always)]
+    pub fn choose<S: Simd>(
+        &mut self,
+        simd: S,
+        stats: &Statistics,
+        keys: &[u32],
+        low: u32,
+        floor: f64,
+    ) -> Option<Cut> {
+        let gain = self.cuts.score(simd, stats, self.len);
+        if gain <= floor {
+            return None;
+        }
+        let (len, least) = (self.len, gain - stats.tolerance);
+        let key = match self.route {
+            Route::Buckets => low + self.cuts.first(simd, len, least) as u32,
+            Route::Sorted => low + key(self.sorter.entries[self.cuts.first(simd, len, least)]),
+            Route::Pairs => {
+                let mut lowest = u32::MAX;
+                self.cuts.reaching(simd, len, least, |at| {
+                    lowest = lowest.min(keys[at]);
+                    true
+                });
+                lowest
+            }
+        };
+        Some(Cut { key, gain })
+    }
+
+    /// Adds each row to the bucket of its key, in each plane.
+    #[inline(always)]
+    pub(super) fn count(
+        &mut self,
+        stats: &Statistics,
+        keys: &[u32],
+        low: u32,
+        span: usize,
+    ) -> Result<()> {
+        let planes = match stats.form {
+            Form::Packed => 1,
+            Form::Wide => 2,
+            Form::Classes => stats.totals.len(),
+        };
+        provide(&mut self.buckets, planes * span)?;
+        let buckets = &mut self.buckets[..planes * span];
+        buckets.fill(0);
+        let keys = keys[..stats.rows].iter().map(|key| (key - low) as usize);
+        if stats.form == Form::Classes {
+            for ((key, &class), cell) in keys.zip(&stats.classes).zip(&stats.cells) {
+                buckets[class as usize * span + key] += cell;
+            }
+        } else {
+            for plane in 0..planes {
+                let buckets = &mut buckets[plane * span..][..span];
+                keys.clone().zip(plane_of(stats, plane)).for_each(|(key, v)| buckets[key] += v);
+            }
+        }
+        Ok(())
+    }
+
+    /// Makes a cut after each of the counted buckets but the last, taken in the given order.
+    #[inline(always)]
+    pub(super) fn sum_buckets<S: Simd>(
+        &mut self,
+        simd: S,
+        stats: &Statistics,
+        span: usize,
+        order: impl Fn(usize) -> usize,
+    ) -> Result<()> {
+        (self.route, self.len) = (Route::Buckets, span - 1);
+        self.cuts.fill(
+            simd,
+            stats,
+            span - 1,
+            #[inline(always)]
+            |plane, out| {
+                let (buckets, out) = (&self.buckets[plane * span..][..span], &mut out[..span]);
+                let mut sum = 0;
+                for (at, out) in out.iter_mut().enumerate() {
+                    sum += buckets[order(at)];
+                    *out = sum;
+                }
+            },
+        )
+    }
+
+    /// A cut follows each row in order, and is void if the next row has the same key.
+    #[inline(always)]
+    fn by_sorting<S: Simd>(
+        &mut self,
+        simd: S,
+        stats: &Statistics,
+        keys: &[u32],
+        low: u32,
+        high: u32,
+    ) -> Result<()> {
+        let rows = stats.rows;
+        provide(&mut self.sorter.entries, rows + 1)?;
+        provide(&mut self.sorter.spare, rows + 1)?;
+        if rows <= MOST_COUNTED && high - low < u32::MAX / MOST_COUNTED as u32 {
+            sort_by_counting(simd, keys, rows, low, &mut self.sorter.entries);
+        } else {
+            let entries = self.sorter.entries.iter_mut().zip(&keys[..rows]).enumerate();
+            entries.for_each(|(at, (out, key))| *out = entry(key - low, at));
+            self.sorter.sort(rows, high - low);
+        }
+        let sorted = &self.sorter.entries[..=rows];
+        let accumulate = |plane: &[i64], out: &mut [i64]| {
+            let mut sum = 0;
+            for (pair, out) in sorted.windows(2).zip(out) {
+                sum += plane[position(pair[0])];
+                *out = std::hint::select_unpredictable(key(pair[0]) == key(pair[1]), 0, sum);
+            }
+        };
+        if stats.form != Form::Classes {
+            return self
+                .cuts
+                .fill(simd, stats, rows, |at, out| accumulate(plane_of(stats, at), out));
+        }
+        self.cuts.provide(stats, rows)?;
+        class_terms(simd, stats, &sorted[..rows], &mut self.running, &mut self.cuts);
+        accumulate(&stats.cells, &mut self.cuts.cells);
+        Ok(())
+    }
+}
+
+#[inline(always)]
+fn plane_of(stats: &Statistics, plane: usize) -> &[i64] {
+    if plane == 0 { &stats.cells } else { &stats.sums }
+}
+
+/// For each row, the sum of `plane` over the rows whose keys are no greater.
+#[inline(always)]
+fn by_pairs<S: Simd>(simd: S, keys: &[u32], plane: &[i64], out: &mut [i64]) {
+    #[inline(always)]
+    fn block<S: Simd, const VECTORS: usize>(
+        simd: S,
+        keys: &[u32],
+        plane: &[i64],
+        start: usize,
+        out: &mut [i64],
+    ) {
+        // A key in both halves of a lane orders as the key does, and is one load to broadcast.
+        let own = &keys[start..start + VECTORS * LANES];
+        let mut mine = [i64x8::splat(simd, 0); VECTORS];
+        let mut sums = mine;
+        for (vector, mine) in mine.iter_mut().enumerate() {
+            let keys = i64x8::from_fn(simd, |lane| own[vector * LANES + lane].into());
+            *mine = keys << 32 | keys;
+        }
+        for (&key, &value) in keys.iter().zip(plane) {
+            let key: i64x8<S> = u32x16::splat(simd, key).bitcast();
+            for (sum, mine) in sums.iter_mut().zip(mine) {
+                *sum = key.simd_le(mine).select(*sum + value, *sum);
+            }
+        }
+        for (sum, out) in sums.iter().zip(vectors(&mut out[start..], VECTORS * LANES)) {
+            *out = **sum;
+        }
+    }
+    for start in (0..plane.len()).step_by(PADDING) {
+        match plane.len() - start {
+            ..=8 => block::<S, 1>(simd, keys, plane, start, out),
+            9..=16 => block::<S, 2>(simd, keys, plane, start, out),
+            _ => block::<S, 4>(simd, keys, plane, start, out),
+        }
+    }
+}
+
+/// Makes keys distinct with their positions; a row's place is then the number of keys under it.
+#[inline(always)]
+fn sort_by_counting<S: Simd>(simd: S, keys: &[u32], rows: usize, low: u32, sorted: &mut [u64]) {
+    let mut distinct = [0; MOST_COUNTED];
+    let padded = rows.next_multiple_of(PADDING);
+    for ((out, key), at) in distinct[..padded].iter_mut().zip(&keys[..padded]).zip(0..) {
+        *out = key.wrapping_sub(low) << MOST_COUNTED.ilog2() | at;
+    }
+    for start in (0..rows).step_by(PADDING) {
+        let first = u32x16::from_slice(simd, &distinct[start..start + 16]);
+        let second = u32x16::from_slice(simd, &distinct[start + 16..start + 32]);
+        let mut places = [u32x16::splat(simd, 0); 2];
+        for &other in &distinct[..rows] {
+            places[0] = first.simd_gt(other).select(places[0] + 1, places[0]);
+            places[1] = second.simd_gt(other).select(places[1] + 1, places[1]);
+        }
+        let places = [*places[0], *places[1]];
+        for (at, &place) in (start..rows).zip(places.as_flattened()) {
+            sorted[place as usize] = entry(keys[at] - low, at);
+        }
+    }
+}
+
+/// The sums of terms beside each sorted row. A row changes only its own class's term, so the cost
+/// does not grow with the classes. Each side is summed from its own end, which keeps a light side
+/// clear of the heavy side's rounding.
+#[inline(always)]
+fn class_terms<S: Simd>(
+    simd: S,
+    stats: &Statistics,
+    sorted: &[u64],
+    running: &mut Vec<i64>,
+    cuts: &mut Cuts,
+) {
+    let (rows, [lefts, rights]) = (sorted.len(), &mut cuts.terms);
+    running.clear();
+    running.resize(stats.totals.len(), 0);
+    // Until the terms replace them: the row's weight, its class's up to it, and its class's total.
+    let outs = cuts.cells.iter_mut().zip(&mut cuts.sums).zip(rights.iter_mut());
+    for (&entry, ((own, so_far), total)) in sorted.iter().zip(outs) {
+        let class = stats.classes[position(entry)] as usize;
+        *own = stats.cells[position(entry)] >> stats.row_bits;
+        running[class] += *own;
+        (*so_far, *total) = (running[class], f64::from_bits(stats.totals[class] as u64));
+    }
+    let weights = vectors(&mut cuts.cells, rows).zip(vectors(&mut cuts.sums, rows));
+    for ((own, so_far), (left, right)) in
+        weights.zip(vectors(lefts, rows).zip(vectors(rights, rows)))
+    {
+        let own = to_floats(i64x8::load_array(simd, *own));
+        let so_far = to_floats(i64x8::load_array(simd, *so_far));
+        let rest = to_floats(f64x8::load_array(simd, *right).bitcast()) - so_far;
+        *left = *(term(simd, stats.entropy, so_far) - term(simd, stats.entropy, so_far - own));
+        *right = *(term(simd, stats.entropy, rest + own) - term(simd, stats.entropy, rest));
+    }
+    let (mut left_sum, mut right_sum) = (0.0, 0.0);
+    for (left, right) in lefts[..rows].iter_mut().zip(rights[..rows].iter_mut().rev()) {
+        left_sum += *left;
+        *left = left_sum;
+        right_sum += std::mem::replace(right, right_sum);
+    }
+}
