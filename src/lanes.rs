@@ -5,10 +5,12 @@
 use std::sync::LazyLock;
 
 use fearless_simd::prelude::*;
-use fearless_simd::{Level, dispatch, f64x2, f64x8, i64x8};
+use fearless_simd::{Level, dispatch, f64x2, f64x8, i64x8, u32x8};
 
 /// 64-bit lanes in the vectors that kernels are written over.
 pub const LANES: usize = 8;
+/// Buffers are this much longer than their contents, so that kernels work on whole vectors.
+pub const PADDING: usize = 32;
 
 /// The best instructions that this processor has, or fewer if `TREERS_SIMD` is `off` or `avx2`.
 pub static LEVEL: LazyLock<Level> =
@@ -22,13 +24,36 @@ pub static LEVEL: LazyLock<Level> =
 pub static TUNE: LazyLock<f64> =
     LazyLock::new(|| std::env::var("TUNE").map_or(1.0, |v| v.parse().unwrap()));
 
+
+
 /// Floats near this one are spaced exactly 1 apart, so its low bits hold an integer.
 const ROUNDER: f64 = (3u64 << 51) as f64;
 
-/// The nearest integer to a float under 2^51 in size.
+/// The nearest integers to floats under 2^51 in size.
 #[inline(always)]
-pub fn round(value: f64) -> i64 {
-    (value + ROUNDER).to_bits() as i64 - ROUNDER.to_bits() as i64
+pub fn round<S: Simd>(values: f64x8<S>) -> i64x8<S> {
+    (values + ROUNDER).bitcast::<i64x8<S>>() - ROUNDER.to_bits() as i64
+}
+
+#[inline(always)]
+pub fn widen<S: Simd>(simd: S, keys: &[u32; LANES]) -> i64x8<S> {
+    let (low, high) = u32x8::load_array(simd, *keys).widen();
+    low.combine(high).bitcast()
+}
+
+/// The sum of the lanes, in an order that is the same for every instruction set.
+#[inline(always)]
+pub fn total<S: Simd>(lanes: f64x8<S>) -> f64 {
+    let (low, high) = lanes.split();
+    let (low, high) = (low + high).split();
+    let pair = low + high;
+    pair[0] + pair[1]
+}
+
+/// The whole vectors that cover the first `len` items.
+#[inline(always)]
+pub fn vectors<T>(items: &mut [T], len: usize) -> std::slice::IterMut<'_, [T; LANES]> {
+    items[..len.next_multiple_of(LANES)].as_chunks_mut().0.iter_mut()
 }
 
 /// Converts integers under 2^51 in size. Before AVX-512, x86 has no instruction for it.

@@ -10,6 +10,21 @@ pub fn zeroed<T: Zeroable>(len: usize) -> Result<Vec<T>> {
     bytemuck::allocation::try_zeroed_vec(len).map_err(|()| Error::Memory)
 }
 
+/// For a large table that is read at random. Huge pages spare it most misses of the TLB.
+pub fn zeroed_in_huge_pages<T: Zeroable>(len: usize) -> Result<Vec<T>> {
+    let items = zeroed(len)?;
+    #[cfg(target_os = "linux")]
+    {
+        const HUGE_PAGE: usize = 2 << 20;
+        let start = items.as_ptr() as usize;
+        let first = start.next_multiple_of(HUGE_PAGE);
+        let bytes = (start + size_of_val(&items[..])).saturating_sub(first) / HUGE_PAGE * HUGE_PAGE;
+        // SAFETY: the range lies within `items`, and this advice does not change its contents.
+        unsafe { libc::madvise(first as *mut _, bytes, libc::MADV_HUGEPAGE) };
+    }
+    Ok(items)
+}
+
 pub fn with_capacity<T>(len: usize) -> Result<Vec<T>> {
     let mut items = Vec::new();
     items.try_reserve_exact(len)?;
@@ -37,4 +52,16 @@ pub fn provide<T: Zeroable>(buffer: &mut Vec<T>, len: usize) -> Result<()> {
         *buffer = zeroed(len)?;
     }
     Ok(())
+}
+
+/// Starts fetching an address into cache. Any address will do, since nothing is read.
+#[inline(always)]
+pub fn prefetch<T>(address: *const T) {
+    #[cfg(target_arch = "x86_64")]
+    // SAFETY: every x86-64 processor has SSE, and a prefetch cannot fault.
+    unsafe {
+        use std::arch::x86_64::{_MM_HINT_T0, _mm_prefetch};
+        _mm_prefetch::<_MM_HINT_T0>(address.cast());
+    }
+    let _ = address;
 }

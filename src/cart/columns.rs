@@ -1,20 +1,25 @@
 //! The split that one column offers a node.
+//!
+//! [`Searcher::assess`] finds only how good the split is. Where it lies is worked out later, for
+//! the winner alone.
 
-use fearless_simd::Simd;
+use fearless_simd::prelude::*;
+use fearless_simd::{f64x8, mask64x8};
 
-use crate::data::{Ranked, Row};
+use crate::data::{NodeRows, Ranked};
 use crate::error::Result;
-use crate::memory::{collect, provide};
+use crate::lanes::{LANES, PADDING};
+use crate::memory::provide;
 use crate::random::Random;
-use crate::split::{Cut, PADDING, Statistics, Subsets, Sweep};
+use crate::split::{BARRED, Statistics, Subsets, Sweep};
 
 /// Subsets of a column with more levels than this compete on the gain that chance cannot explain.
 const MOST_TRUSTED_LEVELS: u32 = 10;
-const NO_FLOOR: f64 = f64::NEG_INFINITY;
 
+#[derive(Clone, Copy)]
 pub struct Question<'a> {
     pub data: &'a Ranked<'a>,
-    pub rows: &'a [Row],
+    pub rows: &'a NodeRows,
     pub stats: &'a Statistics,
     /// Asks for a random split, not the best.
     pub seed: Option<u64>,
@@ -22,36 +27,46 @@ pub struct Question<'a> {
 
 pub struct Offer {
     pub column: usize,
+    /// Rows whose keys are above this one go right.
+    pub cut: u32,
     pub choice: Choice,
     /// Whether missing values go right, if the node has any.
     pub missing_right: Option<bool>,
     pub gain: f64,
-    /// What it competes on.
-    pub merit: f64,
-    /// Chance alone would gain as much, so it is a last resort.
-    doubtful: bool,
 }
 
 pub enum Choice {
-    /// Keys up to this one go left.
-    Key(u32),
+    /// A threshold between the values on either side of the cut.
+    Between,
     Threshold(f64),
-    /// The node's levels, and whether each goes right.
-    Sides(Box<[(u32, bool)]>),
+    /// The levels that go left, and right.
+    Levels([Vec<u32>; 2]),
 }
 
-impl Offer {
-    fn new(column: usize, choice: Choice, missing_right: Option<bool>, gain: f64) -> Self {
-        Self { column, choice, missing_right, gain, merit: gain, doubtful: false }
-    }
+/// What [`Searcher::assess`] left in the keys and the sweep.
+enum Found {
+    /// Scored cuts of keys from `low` up.
+    Cuts { low: u32, missing_right: Option<bool> },
+    /// Both placings of the missing values were swept, and this cut of the first is better. The
+    /// keys are still those of the second, with the missing values at `low`.
+    MissingRight { low: u32, cut: u32 },
+    /// The keys are sides.
+    Threshold { threshold: f64, missing_right: Option<bool> },
+    /// The levels have sides. Unrelated ones would gain `chance`.
+    Subset { chance: f64 },
+}
 
-    pub fn is_credible(&self) -> bool {
-        !self.doubtful
+impl Default for Found {
+    fn default() -> Self {
+        Self::Cuts { low: 0, missing_right: None }
     }
 }
 
 #[derive(Default)]
 pub struct Searcher {
+    column: usize,
+    gain: f64,
+    found: Found,
     keys: Vec<u32>,
     values: Vec<f64>,
     sweep: Sweep,
@@ -59,58 +74,83 @@ pub struct Searcher {
 }
 
 impl Searcher {
-    /// The column's split, if it has one. One whose merit is not above `floor` may be withheld.
+    /// The merit of the column's split: its gain, less what chance would gain. [`BARRED`] if it has
+    /// no split, or sees early that it cannot beat `floor`.
     #[inline(always)]
-    pub fn offer<S: Simd>(
+    pub fn assess<S: Simd>(
         &mut self,
         simd: S,
         question: &Question,
         column: usize,
         floor: f64,
-    ) -> Result<Option<Offer>> {
+    ) -> Result<f64> {
         let Question { data, rows, stats, seed } = *question;
         let about = &data.columns[column];
+        self.column = column;
         provide(&mut self.keys, rows.len() + PADDING)?;
         if let Some(seed) = seed.filter(|_| !about.categorical) {
-            let random = Random::new(seed, column as u64);
-            return simd.vectorize(
-                #[inline(always)]
-                || self.random_threshold(simd, question, column, random),
-            );
+            return self.random_threshold(simd, question, Random::new(seed, column as u64));
         }
-        let [low, high] = data.gather(column, rows, &mut self.keys);
+        let [low, high] = data.gather(simd, column, rows, &mut self.keys);
         if low == high {
-            return Ok(None);
+            return Ok(BARRED);
         }
         if about.categorical {
             return simd.vectorize(
                 #[inline(always)]
-                || self.subset(simd, question, column, high, floor),
+                || self.subset(simd, question, high, floor),
             );
         }
         if high == about.missing {
-            return self.cut_with_missing(simd, stats, column, [low, high]);
+            return self.cut_with_missing(simd, stats, [low, high]);
         }
-        self.sweep.sum_left(simd, stats, &self.keys, [low, high])?;
-        let cut = self.sweep.choose(simd, stats, &self.keys, low, floor);
-        Ok(cut.map(|cut| Offer::new(column, Choice::Key(cut.key), None, cut.gain)))
+        self.found = Found::Cuts { low, missing_right: None };
+        self.gain = self.sweep.best_gain(simd, stats, &self.keys, [low, high])?;
+        Ok(self.gain)
     }
 
+    /// Whether chance alone would gain as much as the split that was assessed last.
+    #[inline(always)]
+    pub fn is_doubtful(&self, stats: &Statistics) -> bool {
+        matches!(self.found, Found::Subset { chance } if chance > 0.0 && self.gain - chance <= stats.tolerance)
+    }
+
+    /// The split that was assessed last, and the rows' keys.
+    #[inline(always)]
+    pub fn offer<S: Simd>(&mut self, simd: S, question: &Question) -> Result<(Offer, &[u32])> {
+        let Question { data, rows, stats, .. } = *question;
+        let (column, gain) = (self.column, self.gain);
+        let keys = &mut self.keys[..rows.len().next_multiple_of(LANES)];
+        let (cut, choice, missing_right) = match self.found {
+            Found::Cuts { low, missing_right } => {
+                (self.sweep.locate(simd, stats, keys, low, gain), Choice::Between, missing_right)
+            }
+            Found::MissingRight { low, cut } => {
+                let missing = data.columns[column].missing;
+                keys.iter_mut().for_each(|key| *key = if *key == low { missing } else { *key - 1 });
+                (cut, Choice::Between, Some(true))
+            }
+            Found::Threshold { threshold, missing_right } => {
+                (0, Choice::Threshold(threshold), missing_right)
+            }
+            Found::Subset { .. } => {
+                let sides = self.subsets.sides(&mut keys[..rows.len()])?;
+                let side =
+                    sides.iter().position(|side| side.contains(&data.columns[column].missing));
+                (0, Choice::Levels(sides), side.map(|side| side == 1))
+            }
+        };
+        Ok((Offer { column, cut, choice, missing_right, gain }, &self.keys))
+    }
+
+    /// The sweep, out of line, for the rarer routes.
     #[inline(never)]
-    fn best_cut<S: Simd>(
-        &mut self,
-        simd: S,
-        stats: &Statistics,
-        range: [u32; 2],
-        floor: f64,
-    ) -> Result<Option<Cut>> {
-        simd.vectorize(
+    fn sweep<S: Simd>(&mut self, simd: S, stats: &Statistics, range: [u32; 2]) -> Result<f64> {
+        self.gain = simd.vectorize(
             #[inline(always)]
-            || {
-                self.sweep.sum_left(simd, stats, &self.keys, range)?;
-                Ok(self.sweep.choose(simd, stats, &self.keys, range[0], floor))
-            },
-        )
+            || self.sweep.best_gain(simd, stats, &self.keys, range),
+        )?;
+        Ok(self.gain)
     }
 
     /// Sweeps with the missing values above all others, then below.
@@ -119,22 +159,27 @@ impl Searcher {
         &mut self,
         simd: S,
         stats: &Statistics,
-        column: usize,
         [low, missing]: [u32; 2],
-    ) -> Result<Option<Offer>> {
-        let keys = &mut self.keys[..stats.rows];
+    ) -> Result<f64> {
+        let padded = stats.rows.next_multiple_of(LANES);
+        let keys = &mut self.keys[..padded];
         let top =
             keys.iter().fold(0, |top, &key| top.max(if key == missing { 0 } else { key })) + 1;
         keys.iter_mut().for_each(|key| *key = top.min(*key));
-        let right = self.best_cut(simd, stats, [low, top], NO_FLOOR)?;
-        let keys = &mut self.keys[..stats.rows];
+        let right = self.sweep(simd, stats, [low, top])?;
+        let cut = self.sweep.locate(simd, stats, &self.keys, low, right);
+        let keys = &mut self.keys[..padded];
         keys.iter_mut().for_each(|key| *key = if *key == top { low } else { *key + 1 });
-        let floor = right.map_or(NO_FLOOR, |cut| cut.gain + stats.tolerance);
+        let left = self.sweep(simd, stats, [low, top])?;
         // The cut that parts the missing values from the rest was in the first sweep too.
-        let left = self.best_cut(simd, stats, [low, top], floor)?.filter(|cut| cut.key > low);
-        let offer = |key, right, gain| Offer::new(column, Choice::Key(key), Some(right), gain);
-        let left = left.map(|cut| offer(cut.key - 1, false, cut.gain));
-        Ok(left.or(right.map(|cut| offer(cut.key, true, cut.gain))))
+        if left > right + stats.tolerance
+            && self.sweep.locate(simd, stats, &self.keys, low, left) > low
+        {
+            self.found = Found::Cuts { low, missing_right: Some(false) };
+        } else {
+            (self.found, self.gain) = (Found::MissingRight { low, cut }, right);
+        }
+        Ok(self.gain)
     }
 
     /// A threshold drawn evenly between the node's least and greatest finite values.
@@ -143,39 +188,36 @@ impl Searcher {
         &mut self,
         simd: S,
         question: &Question,
-        column: usize,
         mut random: Random,
-    ) -> Result<Option<Offer>> {
+    ) -> Result<f64> {
         let Question { data, rows, stats, .. } = *question;
-        provide(&mut self.values, rows.len())?;
-        let values = &mut self.values[..rows.len()];
-        data.table.gather(column, rows.iter().map(|row| row.index as usize), values);
-        let extremes = |values: &mut dyn Iterator<Item = &f64>| {
-            values.fold((f64::INFINITY, f64::NEG_INFINITY), |(low, high), &value| {
-                (if value < low { value } else { low }, if value > high { value } else { high })
-            })
-        };
-        let (low, high) = extremes(&mut values.iter());
-        let missing = values.iter().fold(false, |any, value| any | value.is_nan());
-        let (mut from, mut to) = (low, high);
+        provide(&mut self.values, rows.len() + PADDING)?;
+        let heads = rows.heads().as_flattened();
+        let values = &mut self.values[..heads.len()];
+        data.table.gather(self.column, heads.iter().map(|&head| head as u32 as usize), values);
+        let ([low, high], missing) = extremes(simd, values);
+        let [mut from, mut to] = [low, high];
         if (high - low).is_infinite() {
-            (from, to) = extremes(&mut values.iter().filter(|value| value.is_finite()));
+            let finite = values.iter().copied().filter(|value| value.is_finite());
+            [from, to] = [finite.clone().fold(high, f64::min), finite.fold(low, f64::max)];
         }
         let share = random.unit();
         let drawn = from * (1.0 - share) + to * share;
         let drawn = if low <= drawn && drawn < high { drawn } else { low };
-        let (threshold, missing_right) = match data.snap(column, low, drawn, high) {
+        let (threshold, missing_right) = match data.snap(self.column, low, drawn, high) {
             Some(threshold) if low < high => (threshold, random.bits() & 1 == 1),
             _ if missing && low <= high => (f64::INFINITY, true),
-            _ => return Ok(None),
+            _ => return Ok(BARRED),
         };
-        for (key, value) in self.keys.iter_mut().zip(values) {
-            *key = u32::from((*value > threshold) | (value.is_nan() & missing_right));
+        for (keys, values) in
+            self.keys.as_chunks_mut().0.iter_mut().zip(values.as_chunks::<LANES>().0)
+        {
+            *keys = values
+                .map(|value| u32::from((value > threshold) | (value.is_nan() & missing_right)));
         }
-        let (choice, missing_right) =
-            (Choice::Threshold(threshold), missing.then_some(missing_right));
-        let cut = self.best_cut(simd, stats, [0, 1], NO_FLOOR)?;
-        Ok(cut.map(|cut| Offer::new(column, choice, missing_right, cut.gain)))
+        self.found =
+            Found::Threshold { threshold, missing_right: missing.then_some(missing_right) };
+        self.sweep(simd, stats, [0, 1])
     }
 
     #[inline(always)]
@@ -183,33 +225,37 @@ impl Searcher {
         &mut self,
         simd: S,
         question: &Question,
-        column: usize,
         high: u32,
         floor: f64,
-    ) -> Result<Option<Offer>> {
+    ) -> Result<f64> {
         let Question { data, rows, stats, seed } = *question;
         let levels = self.subsets.group(&mut self.keys[..rows.len()], high)?;
         // If levels are unrelated to the target, they still explain this share of the risk
         // between them, on average.
-        let trusted = seed.is_some() || data.columns[column].missing <= MOST_TRUSTED_LEVELS;
+        let trusted = seed.is_some() || data.columns[self.column].missing <= MOST_TRUSTED_LEVELS;
         let chance = if trusted { 0.0 } else { (levels - 1) as f64 / (rows.len() - 1) as f64 };
         let chance = chance * *crate::lanes::TUNE;
         if stats.risk * (1.0 - chance) + stats.tolerance <= floor {
-            return Ok(None);
+            return Ok(BARRED);
         }
-        let gain = match seed {
-            None => self.subsets.best(simd, stats, &mut self.keys, &mut self.sweep)?,
-            Some(seed) => {
-                self.subsets.draw(Random::new(seed, column as u64), &mut self.keys[..rows.len()]);
-                self.best_cut(simd, stats, [0, 1], NO_FLOOR)?.map(|cut| cut.gain)
-            }
-        };
-        let merit = |gain| gain - chance * stats.risk;
-        let Some(gain) = gain.filter(|&gain| merit(gain) > floor) else { return Ok(None) };
-        let choice = Choice::Sides(collect(self.subsets.sides())?.into());
-        let missing = data.columns[column].missing;
-        let missing_right = self.subsets.sides().find(|side| side.0 == missing).map(|side| side.1);
-        let (merit, doubtful) = (merit(gain), !trusted && merit(gain) <= stats.tolerance);
-        Ok(Some(Offer { column, choice, missing_right, gain, merit, doubtful }))
+        let random = seed.map(|seed| Random::new(seed, self.column as u64));
+        self.found = Found::Subset { chance: chance * stats.risk };
+        self.gain = self.subsets.choose(simd, stats, &mut self.keys, random, &mut self.sweep)?;
+        Ok(self.gain - chance * stats.risk)
     }
+}
+
+/// The least and greatest of whole vectors of values, and whether any is missing.
+#[inline(always)]
+fn extremes<S: Simd>(simd: S, values: &[f64]) -> ([f64; 2], bool) {
+    let mut low = f64x8::splat(simd, f64::INFINITY);
+    let (mut high, mut missing) = (-low, mask64x8::splat(simd, false));
+    for values in values.as_chunks::<LANES>().0 {
+        // Adding zero leaves only one zero, so that the extremes do not depend on lane order.
+        let values = f64x8::load_array(simd, *values) + 0.0;
+        low = values.simd_lt(low).select(values, low);
+        high = values.simd_gt(high).select(values, high);
+        missing |= values.is_nan();
+    }
+    ([low.reduce_min(), high.reduce_max()], missing.any_true())
 }

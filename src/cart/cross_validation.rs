@@ -28,13 +28,13 @@ pub fn choose_alpha(grower: &Grower, whole: &Grown) -> Result<f64> {
     candidates.push(f64::MAX);
 
     let mut dealt = collect(whole.rows.iter().copied())?;
-    dealt.sort_unstable_by_key(|row| row.index);
+    dealt.sort_unstable_by_key(|row| row.index());
     Random::new(grower.sample.seed, u64::MAX).shuffle(&mut dealt, whole.rows.len());
     if whole.objective.classes.is_some() {
         dealt.sort_by_key(|row| row.target);
     }
     let mut dealt = collect(dealt.into_iter().enumerate().map(|(at, row)| (at % FOLDS, row)))?;
-    dealt.sort_unstable_by_key(|(_, row)| row.index);
+    dealt.sort_unstable_by_key(|(_, row)| row.index());
 
     let mut changes: Vec<Loss> = zeroed(candidates.len() + 1)?;
     for fold in 0..FOLDS.min(dealt.len()) {
@@ -82,7 +82,7 @@ fn add_losses(
         grower.job.check()?;
         let weight = row.weight(grown.objective.weights);
         let mut end = candidates.len();
-        for at in tree.path(|column| table.get(row.index as usize, column)) {
+        for at in tree.path(|column| table.get(row.index(), column)) {
             let (first, prediction) = nodes[at];
             if first < end {
                 let loss = match grown.objective.classes {

@@ -18,7 +18,7 @@ use crate::data::{Ranked, Row};
 use crate::error::{Error, Result};
 use crate::impurity::Impurity;
 use crate::job::{Job, Spares};
-use crate::memory::collect;
+use crate::memory::zeroed;
 use crate::model::{Schema, Tree};
 use crate::split::Objective;
 
@@ -154,7 +154,7 @@ impl<'a> Learner<'a> {
 
     fn rows(&self, sample: &Sample) -> Result<Vec<Row>> {
         let len = sample.counts.iter().filter(|&&count| count > 0).count();
-        let mut rows = collect(std::iter::repeat_n(Row::default(), len + 1))?;
+        let mut rows = zeroed(len + 1)?;
         let (mut next, inverse) = (0, 1.0 / self.scale);
         for (index, &count) in sample.counts.iter().enumerate() {
             let target = match self.target {
@@ -162,7 +162,7 @@ impl<'a> Learner<'a> {
                 // Adding zero gives both zeros the same bits.
                 Target::Values(values) => (values[index] * inverse + 0.0).to_bits(),
             };
-            rows[next] = Row { index: index as u32, count, target };
+            rows[next] = Row::new(index, count, target);
             next += usize::from(count > 0);
         }
         rows.truncate(len);

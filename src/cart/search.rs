@@ -1,17 +1,23 @@
 //! Splitting one node: draw its columns, take the best offer, and part the rows.
 
+use std::hint::select_unpredictable;
+
 use fearless_simd::{Simd, dispatch};
 
-use super::columns::{Offer, Question, Searcher};
+use super::columns::{Question, Searcher};
 use super::grow::Open;
-use super::partition::Partitioner;
-use super::{Branch, Learner, Sample};
+use super::{Branch, Learner, Sample, partition};
+use crate::data::NodeRows;
 use crate::error::Result;
 use crate::job::Job;
 use crate::lanes::LEVEL;
 use crate::random::Random;
-use crate::split::{Objective, Statistics};
+use crate::split::{BARRED, Objective, Statistics};
 
+/// A small node assesses this many columns before it compares any, so that the processor overlaps
+/// them instead of guessing at each comparison.
+const BATCH: usize = 16;
+const MOST_BATCHED_ROWS: usize = 128;
 /// Rows read between checks for an interruption.
 const WORK_PER_CHECK: usize = 1 << 18;
 /// Cells in a node below which sharing out its columns costs more than it saves.
@@ -19,14 +25,50 @@ const LEAST_SHARED_CELLS: usize = 1 << 15;
 
 #[derive(Default)]
 pub struct Scratch {
+    rows: NodeRows,
     stats: Statistics,
-    searcher: Searcher,
-    partitioner: Partitioner,
+    contest: Contest,
+    work: usize,
+    settled_rows: usize,
+}
+
+#[derive(Default)]
+struct Contest {
     /// The sample's columns. A node shuffles some to the front, then puts them back.
     columns: Vec<u32>,
     swaps: Vec<usize>,
-    work: usize,
-    settled_rows: usize,
+    batch: [Box<Searcher>; BATCH],
+    winner: Box<Searcher>,
+}
+
+impl Contest {
+    #[inline(always)]
+    fn draw(&mut self, at: usize, random: &mut Option<Random>) -> usize {
+        if let Some(random) = random {
+            let other = at + random.below(self.columns.len() - at);
+            self.columns.swap(at, other);
+            self.swaps.push(other);
+        }
+        self.columns[at] as usize
+    }
+
+    #[inline(always)]
+    fn put_back(&mut self) {
+        while let Some(other) = self.swaps.pop() {
+            self.columns.swap(self.swaps.len(), other);
+        }
+    }
+}
+
+/// The first of `merits` that beats `floor` and no later one beats. Raises `floor` past its ties.
+#[inline(always)]
+fn leader(merits: &[f64], floor: &mut f64, tolerance: f64) -> Option<usize> {
+    let mut leader = usize::MAX;
+    for (at, &merit) in merits.iter().enumerate() {
+        (leader, *floor) =
+            select_unpredictable(merit > *floor, (at, merit + tolerance), (leader, *floor));
+    }
+    (leader < merits.len()).then_some(leader)
 }
 
 pub struct Search<'a> {
@@ -43,7 +85,7 @@ pub struct Search<'a> {
 impl Search<'_> {
     pub fn with<T>(&self, work: impl FnOnce(&mut Scratch) -> Result<T>) -> Result<T> {
         self.learner.scratch.with(|scratch| {
-            self.sample.columns.clone_into(&mut scratch.columns);
+            self.sample.columns.clone_into(&mut scratch.contest.columns);
             let result = work(scratch)?;
             self.report(scratch)?;
             Ok(result)
@@ -62,12 +104,16 @@ impl Search<'_> {
         let (params, rows) = (self.learner.params, node.rows.len());
         let allowed = rows >= params.min_samples_split
             && rows / 2 >= params.min_samples_leaf
-            && params.max_depth.is_none_or(|limit| node.depth < limit);
+            && params.max_depth.is_none_or(|limit| node.depth < limit)
+            && node.rows.iter().any(|row| row.target != node.rows[0].target);
         let branch = match allowed {
             true => dispatch!(*LEVEL, simd => self.split_with(simd, node, scratch))?,
             false => None,
         };
         scratch.settled_rows += if branch.is_none() { rows } else { 0 };
+        if scratch.work >= WORK_PER_CHECK {
+            self.report(scratch)?;
+        }
         Ok(branch)
     }
 
@@ -78,88 +124,77 @@ impl Search<'_> {
         node: &mut Open,
         scratch: &mut Scratch,
     ) -> Result<Option<Branch>> {
-        if !scratch.stats.summarise(node.rows, &self.objective)? {
-            return Ok(None);
-        }
-        let best = self.best_offer(simd, node, scratch)?;
-        while let Some(other) = scratch.swaps.pop() {
-            scratch.columns.swap(scratch.swaps.len(), other);
-        }
-        let Scratch { stats, partitioner, .. } = scratch;
-        match best {
-            Some(offer) if (offer.gain + stats.tolerance) * stats.unit >= self.min_gain => {
-                let gain = if offer.gain > stats.tolerance { offer.gain * stats.unit } else { 0.0 };
-                partitioner
-                    .apply(self.learner.data, node, self.sample.weights, offer, gain)
-                    .map(Some)
-            }
-            _ => Ok(None),
-        }
-    }
-
-    /// Asks `max_features` columns, and more until one has a credible split.
-    #[inline(always)]
-    fn best_offer<S: Simd>(
-        &self,
-        simd: S,
-        node: &Open,
-        scratch: &mut Scratch,
-    ) -> Result<Option<Offer>> {
-        let (params, rows, available) = (self.learner.params, &*node.rows, scratch.columns.len());
-        let wanted = params.max_features.min(available);
+        let Scratch { rows, stats, contest, work, .. } = scratch;
+        rows.load(node.rows)?;
+        stats.summarise(simd, rows, &self.objective)?;
         // No two nodes of a tree have the same range, so it names the node's random stream.
         let mut random =
             Random::new(self.sample.seed, (node.start as u64) << 32 | rows.len() as u64);
-        let seed = params.random_splits.then(|| random.bits());
-        let shuffle = params.shuffle || wanted < available;
-        let mut draw = |scratch: &mut Scratch, at: usize| {
-            if shuffle {
-                let other = at + random.below(available - at);
-                scratch.columns.swap(at, other);
-                scratch.swaps.push(other);
-            }
-            scratch.columns[at] as usize
-        };
-        let data = self.learner.data;
-        let mut offers = Vec::new().into_iter();
-        if rows.len() >= self.shared_rows && rows.len() * wanted >= LEAST_SHARED_CELLS {
-            let columns: Vec<_> = (0..wanted).map(|at| draw(scratch, at)).collect();
-            let question = Question { data, rows, stats: &scratch.stats, seed };
-            let ask = |column| {
-                self.learner.searchers.with(|searcher| {
-                    simd.vectorize(
-                        #[inline(always)]
-                        || searcher.offer(simd, &question, column, f64::NEG_INFINITY),
-                    )
-                })
-            };
-            offers = self.job.map(columns, ask)?.into_iter();
+        let seed = self.learner.params.random_splits.then(|| random.bits());
+        let question = Question { data: self.learner.data, rows, stats, seed };
+        let found = self.hold(simd, contest, &question, random, work)?;
+        contest.put_back();
+        if !found {
+            return Ok(None);
         }
-        let (tolerance, perfect) = (scratch.stats.tolerance, scratch.stats.risk);
-        let mut best: Option<Offer> = None;
-        let mut floor = f64::NEG_INFINITY;
-        for at in 0..available {
-            let enough = at >= wanted && best.as_ref().is_some_and(Offer::is_credible);
-            if enough || floor >= perfect {
+        let offer = contest.winner.offer(simd, &question)?;
+        let enough = (offer.0.gain + stats.tolerance) * stats.unit >= self.min_gain;
+        Ok(if enough { Some(partition::apply(simd, node, rows, stats, offer)) } else { None })
+    }
+
+    /// Asks `max_features` columns, and more until one has a split that is not doubtful. Returns
+    /// whether the contest has a winner.
+    #[inline(always)]
+    fn hold<S: Simd>(
+        &self,
+        simd: S,
+        contest: &mut Contest,
+        question: &Question,
+        random: Random,
+        work: &mut usize,
+    ) -> Result<bool> {
+        let (params, stats, rows) = (self.learner.params, question.stats, question.rows.len());
+        let available = contest.columns.len();
+        let wanted = params.max_features.min(available);
+        let mut random = (params.shuffle || wanted < available).then_some(random);
+        let (mut asked, mut floor) = (0, BARRED);
+        if rows >= self.shared_rows && rows * wanted >= LEAST_SHARED_CELLS {
+            let columns: Vec<_> = (0..wanted).map(|at| contest.draw(at, &mut random)).collect();
+            let assess = |searcher: &mut Searcher, column| {
+                simd.vectorize(
+                    #[inline(always)]
+                    || searcher.assess(simd, question, column, BARRED),
+                )
+            };
+            let merits = self.job.map(&columns, |&column| {
+                self.learner.searchers.with(|searcher| assess(searcher, column))
+            })?;
+            if let Some(at) = leader(&merits, &mut floor, stats.tolerance) {
+                assess(&mut contest.winner, columns[at])?;
+            }
+            asked = wanted;
+        }
+        // Any column that parts two rows does it perfectly, so those are asked one at a time.
+        let batch = if (3..=MOST_BATCHED_ROWS).contains(&rows) { BATCH } else { 1 };
+        while asked < available && floor < stats.risk {
+            if asked >= wanted && floor > BARRED && !contest.winner.is_doubtful(stats) {
                 break;
             }
-            let offer = match offers.next() {
-                Some(offer) => offer,
-                None => {
-                    scratch.work += rows.len();
-                    if scratch.work >= WORK_PER_CHECK {
-                        self.report(scratch)?;
-                    }
-                    let column = draw(scratch, at);
-                    let question = Question { data, rows, stats: &scratch.stats, seed };
-                    scratch.searcher.offer(simd, &question, column, floor)?
-                }
-            };
-            if let Some(offer) = offer.filter(|offer| offer.merit > floor) {
-                floor = offer.merit + tolerance;
-                best = Some(offer);
+            let mut merits = [BARRED; BATCH];
+            let merits = &mut merits[..wanted.saturating_sub(asked).clamp(1, batch)];
+            for (slot, merit) in merits.iter_mut().enumerate() {
+                let column = contest.draw(asked + slot, &mut random);
+                *merit = contest.batch[slot].assess(simd, question, column, floor)?;
+            }
+            if let Some(slot) = leader(merits, &mut floor, stats.tolerance) {
+                std::mem::swap(&mut contest.winner, &mut contest.batch[slot]);
+            }
+            asked += merits.len();
+            *work += rows * merits.len();
+            if rows * asked >= WORK_PER_CHECK {
+                self.job.check()?;
             }
         }
-        Ok(best)
+        Ok(floor > BARRED)
     }
 }

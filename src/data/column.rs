@@ -1,8 +1,12 @@
 //! One column as keys: ranks, bins or levels, in the narrowest integers that hold them.
 
+use fearless_simd::prelude::*;
+use fearless_simd::u32x8;
+
 use super::sort::Sorter;
-use super::{Row, Table, bins, ranks};
+use super::{NodeRows, Table, bins, ranks};
 use crate::error::Result;
+use crate::lanes::LANES;
 use crate::memory::{collect, provide, zeroed};
 
 /// In a column with more levels than this, those seen only once are pooled with the missing
@@ -30,41 +34,86 @@ impl Keys {
         })
     }
 
-    /// Writes the keys at `row * stride + offset` of rising `rows`, and returns their extremes.
-    #[inline]
-    pub fn gather(&self, stride: usize, offset: usize, rows: &[Row], out: &mut [u32]) -> [u32; 2] {
-        let at = |row: &Row| row.index as usize * stride + offset;
+    /// Writes the keys at `row * stride + offset` in whole vectors, and returns their extremes.
+    #[inline(always)]
+    pub fn gather<S: Simd>(
+        &self,
+        simd: S,
+        stride: usize,
+        offset: usize,
+        rows: &NodeRows,
+        out: &mut [u32],
+    ) -> [u32; 2] {
         match self {
-            Self::Bytes(keys) => fill(rows, out, |row| keys[at(row)].into()),
-            Self::Shorts(keys) => fill(rows, out, |row| keys[at(row)].into()),
-            Self::Words(keys) => fill(rows, out, |row| keys[at(row)]),
-            Self::Sparse { rows: stored, keys, zero } if rows.len() <= stored.len() => {
-                fill(rows, out, |row| stored.binary_search(&row.index).map_or(*zero, |at| keys[at]))
-            }
+            Self::Bytes(keys) => fill(
+                simd,
+                rows,
+                out,
+                #[inline(always)]
+                |row| unsafe { *keys.get_unchecked(row as usize * stride + offset) }.into(),
+            ),
+            Self::Shorts(keys) => fill(
+                simd,
+                rows,
+                out,
+                #[inline(always)]
+                |row| unsafe { *keys.get_unchecked(row as usize * stride + offset) }.into(),
+            ),
+            Self::Words(keys) => fill(
+                simd,
+                rows,
+                out,
+                #[inline(always)]
+                |row| unsafe { *keys.get_unchecked(row as usize * stride + offset) },
+            ),
             Self::Sparse { rows: stored, keys, zero } => {
-                // The node has more rows than the column stores, so some of them are zero.
-                out[..rows.len()].fill(*zero);
-                let mut extremes = [*zero; 2];
-                for (index, &key) in stored.iter().zip(keys) {
-                    if let Ok(at) = rows.binary_search_by_key(index, |row| row.index) {
-                        out[at] = key;
-                        extremes = [extremes[0].min(key), extremes[1].max(key)];
-                    }
-                }
-                extremes
+                gather_sparse(stored, keys, *zero, rows, out)
             }
         }
     }
 }
 
 #[inline(always)]
-fn fill(rows: &[Row], out: &mut [u32], key: impl Fn(&Row) -> u32) -> [u32; 2] {
-    let (mut low, mut high) = (u32::MAX, 0);
-    for (row, out) in rows.iter().zip(out) {
-        *out = key(row);
-        (low, high) = (low.min(*out), high.max(*out));
+fn fill<S: Simd>(simd: S, rows: &NodeRows, out: &mut [u32], key: impl Fn(u32) -> u32) -> [u32; 2] {
+    let (mut low, mut high) = (u32x8::splat(simd, u32::MAX), u32x8::splat(simd, 0));
+    for (heads, out) in rows.heads().iter().zip(out.as_chunks_mut::<LANES>().0) {
+        let keys = u32x8::from_fn(
+            simd,
+            #[inline(always)]
+            |lane| key(heads[lane] as u32),
+        );
+        (low, high) = (low.min(keys), high.max(keys));
+        *out = *keys;
     }
-    [low, high]
+    [low.reduce_min(), high.reduce_max()]
+}
+
+/// Looks up each of the shorter list of rows in the longer. Both are rising.
+#[inline(never)]
+fn gather_sparse(
+    stored: &[u32],
+    keys: &[u32],
+    zero: u32,
+    rows: &NodeRows,
+    out: &mut [u32],
+) -> [u32; 2] {
+    let heads = &rows.heads().as_flattened()[..rows.len()];
+    let out = &mut out[..heads.len().next_multiple_of(LANES)];
+    if heads.len() <= stored.len() {
+        for (&head, out) in heads.iter().zip(&mut *out) {
+            *out = stored.binary_search(&(head as u32)).map_or(zero, |at| keys[at]);
+        }
+    } else {
+        out.fill(zero);
+        for (index, &key) in stored.iter().zip(keys) {
+            if let Ok(at) = heads.binary_search_by_key(index, |&head| head as u32) {
+                out[at] = key;
+            }
+        }
+    }
+    let first = out[0];
+    out[heads.len()..].fill(first);
+    out.iter().fold([first; 2], |[low, high], &key| [low.min(key), high.max(key)])
 }
 
 pub struct Column {

@@ -1,15 +1,16 @@
 //! A table as keys, laid out for the nodes that read it.
 //!
-//! A large node streams through a column. The rows of a small node lie far apart, so in a large
-//! table it reads a second copy that is stored by row, and stays in cache for its whole subtree.
+//! A large node streams through a column. The rows of a small node lie far apart, so it
+//! reads a second copy that is stored by row, and stays in cache for its whole subtree.
 
 use bytemuck::Zeroable;
+use fearless_simd::Simd;
 
 use super::column::{Column, Keys};
-use super::{Row, Table, midpoint};
+use super::{NodeRows, Table, midpoint};
 use crate::error::{Error, Result};
 use crate::job::{Job, Spares};
-use crate::memory::zeroed;
+use crate::memory::zeroed_in_huge_pages;
 use crate::model::{MOST_ROWS, Schema};
 
 /// About what a core's own cache holds.
@@ -51,13 +52,19 @@ impl<'a> Ranked<'a> {
     }
 
     /// Writes the keys of rising `rows`, and returns the least and the greatest.
-    #[inline]
-    pub(crate) fn gather(&self, column: usize, rows: &[Row], out: &mut [u32]) -> [u32; 2] {
+    #[inline(always)]
+    pub(crate) fn gather<S: Simd>(
+        &self,
+        simd: S,
+        column: usize,
+        rows: &NodeRows,
+        out: &mut [u32],
+    ) -> [u32; 2] {
         match &self.by_row {
             Some((keys, most)) if rows.len() <= *most => {
-                keys.gather(self.columns.len(), column, rows, out)
+                keys.gather(simd, self.columns.len(), column, rows, out)
             }
-            _ => self.columns[column].keys.gather(1, 0, rows, out),
+            _ => self.columns[column].keys.gather(simd, 1, 0, rows, out),
         }
     }
 
@@ -99,16 +106,13 @@ fn by_row(columns: &[Column], rows: usize, job: &Job) -> Result<Option<(Keys, us
         Keys::Sparse { .. } => None,
     });
     let Some(sizes) = sizes.collect::<Option<Vec<usize>>>() else { return Ok(None) };
-    if rows * sizes.iter().sum::<usize>() <= CACHE_BYTES {
-        return Ok(None);
-    }
     let widest = sizes.into_iter().max().unwrap_or(1);
     let keys = match widest {
         1 => Keys::Bytes(transpose(columns, rows, job, |key| key as u8)?),
         2 => Keys::Shorts(transpose(columns, rows, job, |key| key as u16)?),
         _ => Keys::Words(transpose(columns, rows, job, |key| key)?),
     };
-    Ok(Some((keys, CACHE_BYTES / 2 / (widest * columns.len()).max(64))))
+    Ok(Some((keys, 2 * CACHE_BYTES / (widest * columns.len()).max(64))))
 }
 
 fn transpose<T: Zeroable + Send>(
@@ -119,7 +123,7 @@ fn transpose<T: Zeroable + Send>(
 ) -> Result<Vec<T>> {
     let width = columns.len();
     let block = (CACHE_BYTES / 8 / width).max(64);
-    let mut all = zeroed(rows * width)?;
+    let mut all = zeroed_in_huge_pages(rows * width)?;
     job.map(all.chunks_mut(block * width).zip((0..).step_by(block)), |(out, start)| {
         for (at, column) in columns.iter().enumerate() {
             let out = out.chunks_exact_mut(width);

@@ -6,6 +6,7 @@
 use std::mem::MaybeUninit;
 use std::sync::Arc;
 
+use crate::memory::prefetch;
 use crate::model::{Node, Tree};
 
 const POOL: usize = 256;
@@ -104,10 +105,12 @@ unsafe fn descend<T: Copy + Into<f64>, const MISSING: bool, const LEVELS: bool>(
     // SAFETY: a built tree's nodes test columns that it has, and advance to nodes within it.
     let step = |walker: &Walker<T>, at: *const Node| unsafe {
         let value = (*walker.row.add((*at).column())).into();
-        at.add((*at).advance::<MISSING, LEVELS>(value, || &trees[walker.tree as usize]))
+        let next = at.add((*at).advance::<MISSING, LEVELS>(value, || &trees[walker.tree as usize]));
+ prefetch(next);
+ next
     };
     while !live.is_empty() {
-        for _ in 0..3 {
+        for _ in 0..4 {
             for walker in &mut *live {
                 walker.node = step(walker, walker.node);
             }

@@ -10,6 +10,7 @@ use fearless_simd::Simd;
 use super::statistics::{Form, Statistics};
 use super::sweep::Sweep;
 use crate::error::Result;
+use crate::lanes::PADDING;
 use crate::memory::{provide, push};
 use crate::random::Random;
 
@@ -33,6 +34,8 @@ pub struct Subsets {
     levels: Vec<Level>,
     order: Vec<u32>,
     loadings: Vec<f64>,
+    /// The place of each row's level.
+    keys: Vec<u32>,
 }
 
 impl Subsets {
@@ -54,24 +57,36 @@ impl Subsets {
         Ok(self.levels.len())
     }
 
-    /// The gain of the best subset of the grouped `keys`, which are used up.
+    /// Gives each grouped level a side, at random or for the best, and returns the gain.
     #[inline(always)]
-    pub fn best<S: Simd>(
+    pub fn choose<S: Simd>(
         &mut self,
         simd: S,
         stats: &Statistics,
         keys: &mut [u32],
+        random: Option<Random>,
         sweep: &mut Sweep,
-    ) -> Result<Option<f64>> {
+    ) -> Result<f64> {
         let count = self.levels.len();
-        if count <= MOST_EXHAUSTIVE && (stats.form == Form::Classes || stats.is_limited()) {
+        let few = count <= MOST_EXHAUSTIVE;
+        if random.is_none() && few && (stats.form == Form::Classes || stats.is_limited()) {
             return self.exhaustive(simd, stats, keys, sweep);
         }
-        if stats.form == Form::Classes {
-            self.principal_component(stats, &keys[..stats.rows]);
-            self.sort()?;
-            keys[..stats.rows].iter_mut().for_each(|key| *key = self.levels[*key as usize].place);
-            sweep.sum_left(simd, stats, keys, [0, count as u32 - 1])?;
+        let (gain, cut);
+        if random.is_some() || stats.form == Form::Classes {
+            let mut last = count as u32 - 1;
+            if let Some(random) = random {
+                self.draw(random);
+                last = 1;
+            } else {
+                self.principal_component(stats, &keys[..stats.rows]);
+                self.sort()?;
+            }
+            provide(&mut self.keys, stats.rows + PADDING)?;
+            let places = self.keys.iter_mut().zip(&keys[..stats.rows]);
+            places.for_each(|(place, &key)| *place = self.levels[key as usize].place);
+            gain = sweep.best_gain(simd, stats, &self.keys, [0, last])?;
+            cut = sweep.locate(simd, stats, &self.keys, 0, gain);
         } else {
             sweep.count(stats, keys, 0, count)?;
             for (at, level) in self.levels.iter_mut().enumerate() {
@@ -82,26 +97,29 @@ impl Subsets {
             }
             self.sort()?;
             sweep.sum_buckets(simd, stats, count, |at| self.order[at] as usize)?;
+            gain = sweep.cuts.score(simd, stats, count - 1);
+            cut = sweep.locate(simd, stats, keys, 0, gain);
         }
-        let cut = sweep.choose(simd, stats, keys, 0, f64::NEG_INFINITY);
-        Ok(cut.map(|cut| {
-            self.levels.iter_mut().for_each(|level| level.place = (level.place > cut.key).into());
-            cut.gain
-        }))
+        self.levels.iter_mut().for_each(|level| level.place = (level.place > cut).into());
+        Ok(gain)
     }
 
-    /// Sends each level to a random side, leaving neither empty, and makes the grouped `keys`
-    /// their sides.
-    pub fn draw(&mut self, mut random: Random, keys: &mut [u32]) {
+    /// The levels chosen for the left, and for the right. The grouped `keys` become their sides.
+    #[inline(always)]
+    pub fn sides(&self, keys: &mut [u32]) -> Result<[Vec<u32>; 2]> {
+        keys.iter_mut().for_each(|key| *key = self.levels[*key as usize].place);
+        let mut sides = [Vec::new(), Vec::new()];
+        self.levels
+            .iter()
+            .try_for_each(|level| push(&mut sides[level.place as usize], level.key))?;
+        Ok(sides)
+    }
+
+    /// Sends each level to a random side, leaving neither empty.
+    fn draw(&mut self, mut random: Random) {
         while self.levels.iter().all(|level| level.place == self.levels[0].place) {
             self.levels.iter_mut().for_each(|level| level.place = random.bits() as u32 & 1);
         }
-        keys.iter_mut().for_each(|key| *key = self.levels[*key as usize].place);
-    }
-
-    /// Each level, and whether the best subset sends it right.
-    pub fn sides(&self) -> impl ExactSizeIterator<Item = (u32, bool)> {
-        self.levels.iter().map(|level| (level.key, level.place == 1))
     }
 
     fn sort(&mut self) -> Result<()> {
@@ -124,7 +142,7 @@ impl Subsets {
         stats: &Statistics,
         keys: &[u32],
         sweep: &mut Sweep,
-    ) -> Result<Option<f64>> {
+    ) -> Result<f64> {
         let count = self.levels.len();
         let len = 1 << (count - 1);
         sweep.count(stats, keys, 0, count)?;
@@ -147,7 +165,7 @@ impl Subsets {
         let gain = sweep.cuts.score(simd, stats, len);
         let left = sweep.cuts.first(simd, len, gain - stats.tolerance) as u32;
         self.levels.iter_mut().zip(0..).for_each(|(level, bit)| level.place = !left >> bit & 1);
-        Ok(gain.is_finite().then_some(gain))
+        Ok(gain)
     }
 
     /// Power iteration, from the heaviest class. It goes over the rows, so that its cost does not

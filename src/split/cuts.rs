@@ -9,14 +9,13 @@ use std::f64::consts::LOG2_E;
 use fearless_simd::prelude::*;
 use fearless_simd::{f64x8, i64x8};
 
-use super::PADDING;
 use super::statistics::{Form, Statistics};
 use crate::error::Result;
-use crate::lanes::{LANES, ln_lanes, to_floats};
+use crate::lanes::{LANES, PADDING, ln_lanes, to_floats, vectors, widen};
 use crate::memory::provide;
 
 /// The gain of a cut that is not allowed.
-const BARRED: f64 = f64::NEG_INFINITY;
+pub const BARRED: f64 = f64::NEG_INFINITY;
 
 /// Sums over the rows to the left of each cut. A cut with a tally of zero is passed over.
 #[derive(Default)]
@@ -26,11 +25,6 @@ pub struct Cuts {
     pub sums: Vec<i64>,
     /// The sums of terms on the left and on the right.
     pub terms: [Vec<f64>; 2],
-}
-
-#[inline(always)]
-pub fn vectors<T>(items: &mut [T], len: usize) -> impl Iterator<Item = &mut [T; LANES]> {
-    items[..len.next_multiple_of(LANES)].as_chunks_mut().0.iter_mut()
 }
 
 #[inline(always)]
@@ -139,36 +133,28 @@ impl Cuts {
         )
     }
 
-    /// Visits, in order, the scored cuts that gain at least `least`, while `visit` returns true.
-    #[inline(always)]
-    pub fn reaching<S: Simd>(
-        &mut self,
-        simd: S,
-        len: usize,
-        least: f64,
-        mut visit: impl FnMut(usize) -> bool,
-    ) {
-        for (vector, gains) in vectors(&mut self.cells, len).enumerate() {
-            let gains: f64x8<S> = i64x8::load_array(simd, *gains).bitcast();
-            let mut hits = gains.simd_ge(least).to_bitmask();
-            while hits != 0 {
-                if !visit(vector * LANES + hits.trailing_zeros() as usize) {
-                    return;
-                }
-                hits &= hits - 1;
-            }
-        }
-    }
-
     /// The first scored cut that gains at least `least`.
     #[inline(always)]
     pub fn first<S: Simd>(&mut self, simd: S, len: usize, least: f64) -> usize {
-        let mut first = 0;
-        self.reaching(simd, len, least, |at| {
-            first = at;
-            false
-        });
-        first
+        for (vector, gains) in vectors(&mut self.cells, len).enumerate() {
+            let gains: f64x8<S> = i64x8::load_array(simd, *gains).bitcast();
+            let hits = gains.simd_ge(least).to_bitmask();
+            if hits != 0 {
+                return vector * LANES + hits.trailing_zeros() as usize;
+            }
+        }
+        0
+    }
+
+    /// The lowest of `keys`, one for each scored cut, whose cut gains at least `least`.
+    #[inline(always)]
+    pub fn lowest<S: Simd>(&mut self, simd: S, len: usize, least: f64, keys: &[u32]) -> u32 {
+        let mut lowest = i64x8::splat(simd, u32::MAX.into());
+        for (gains, keys) in vectors(&mut self.cells, len).zip(keys.as_chunks().0) {
+            let gains: f64x8<S> = i64x8::load_array(simd, *gains).bitcast();
+            lowest = gains.simd_ge(least).select(lowest.min(widen(simd, keys)), lowest);
+        }
+        lowest.reduce_min() as u32
     }
 }
 

@@ -10,8 +10,6 @@ mod statistics;
 mod sweep;
 
 pub use categories::Subsets;
+pub use cuts::BARRED;
 pub use statistics::{Objective, Statistics};
-pub use sweep::{Cut, Sweep};
-
-/// Buffers are this much longer than their contents, so that kernels work on whole vectors.
-pub const PADDING: usize = 32;
+pub use sweep::Sweep;

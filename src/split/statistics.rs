@@ -4,10 +4,13 @@
 //! Real weights and targets are scaled afresh in every node to fill up to 50 bits, so a huge value
 //! costs no precision once it has been split off, and no tolerance has the units of the data.
 
-use crate::data::Row;
+use fearless_simd::prelude::*;
+use fearless_simd::{f64x8, i64x8, u64x8};
+
+use crate::data::NodeRows;
 use crate::error::Result;
 use crate::impurity::Impurity;
-use crate::lanes::round;
+use crate::lanes::{LANES, PADDING, round, to_floats, total, vectors};
 use crate::memory::provide;
 
 /// Sums stay under 2^51, where they convert to floats exactly and cheaply.
@@ -61,6 +64,8 @@ pub struct Statistics {
     pub(super) tally_bits: u32,
     pub(super) min_rows: i64,
     pub(super) min_weight: i64,
+    /// How far rounding may have moved a sum of weights.
+    slack: i64,
     /// For each of the target's classes, one more than its place in `totals`; zero between nodes.
     places: Vec<u32>,
     present: Vec<u32>,
@@ -71,34 +76,48 @@ fn bits(number: u64) -> u32 {
 }
 
 impl Statistics {
-    /// Describes a node. Returns false, with the description unfinished, if the node is pure.
+    /// Describes a node that is not pure.
     #[inline(always)]
-    pub fn summarise(&mut self, rows: &[Row], objective: &Objective) -> Result<bool> {
-        if rows.iter().all(|row| row.target == rows[0].target) {
-            return Ok(false);
-        }
+    pub fn summarise<S: Simd>(
+        &mut self,
+        simd: S,
+        rows: &NodeRows,
+        objective: &Objective,
+    ) -> Result<()> {
         self.rows = rows.len();
         self.entropy = objective.impurity == Impurity::Entropy;
-        provide(&mut self.cells, rows.len())?;
-        provide(&mut self.sums, rows.len())?;
-        self.tally(rows, objective);
+        provide(&mut self.cells, rows.len() + PADDING)?;
+        provide(&mut self.sums, rows.len() + PADDING)?;
+        self.tally(simd, rows, objective);
         match objective.classes {
-            None => self.centre(rows),
-            Some(2) => self.single_out(rows, rows[0].target),
-            Some(classes) => self.count_classes(rows, classes as usize)?,
+            None => self.centre(simd, rows),
+            Some(classes) if classes > 2 && self.find_classes(rows, classes as usize)? > 2 => {
+                self.weigh_classes();
+            }
+            Some(_) => self.single_out(simd, rows),
         }
-        Ok(true)
+        Ok(())
+    }
+
+    /// The rows' cells, then zeros to the end of the last vector.
+    #[inline(always)]
+    pub fn cells(&self) -> &[[i64; LANES]] {
+        self.cells.as_chunks().0
+    }
+
+    /// The weight in a cell or a sum of cells, in the node's integers.
+    #[inline(always)]
+    pub fn weight_of(&self, cell: i64) -> i64 {
+        (cell & self.tally_mask()) >> self.row_bits
+    }
+
+    pub fn is_half_or_more(&self, weight: i64) -> bool {
+        2 * weight + self.slack >= self.weight
     }
 
     /// Whether a limit on the sides can rule a cut out.
     pub(super) fn is_limited(&self) -> bool {
         self.min_rows > 0 || self.min_weight > 1
-    }
-
-    /// A row's weight, in the node's integers.
-    #[inline(always)]
-    pub(super) fn weight_of(&self, cell: i64) -> i64 {
-        (cell & self.tally_mask()) >> self.row_bits
     }
 
     #[inline(always)]
@@ -107,80 +126,110 @@ impl Statistics {
     }
 
     #[inline(always)]
-    fn tally(&mut self, rows: &[Row], objective: &Objective) {
+    fn tally<S: Simd>(&mut self, simd: S, rows: &NodeRows, objective: &Objective) {
         let counted = objective.min_rows > 1;
         self.min_rows = if counted { objective.min_rows as i64 } else { 0 };
         self.row_bits = if counted { bits(rows.len() as u64) } else { 0 };
-        let (row_bits, mut total, mut scale) = (self.row_bits, 0, 1.0);
-        let mut put = |cell: &mut i64, weight: i64| {
-            *cell = weight << row_bits | i64::from(counted);
-            total += weight;
-        };
-        let cells = self.cells.iter_mut().zip(rows);
-        match objective.weights {
-            None => cells.for_each(|(cell, row)| put(cell, row.count.into())),
-            weights => {
-                let sum: f64 = rows.iter().map(|row| row.weight(weights)).sum();
-                scale = (1u64 << SUM_BITS.min(61 - row_bits)) as f64 / sum;
-                cells.for_each(|(cell, row)| put(cell, round(row.weight(weights) * scale).max(1)));
+        let mut scale = 1.0;
+        if let Some(weights) = objective.weights {
+            // The cells hold the real weights until the scale is known.
+            let mut sum = f64x8::splat(simd, 0.0);
+            for (heads, cells) in rows.heads().iter().zip(vectors(&mut self.cells, rows.len())) {
+                let counts = to_floats((u64x8::load_array(simd, *heads) >> 32).bitcast());
+                let real =
+                    counts * f64x8::from_fn(simd, |lane| weights[heads[lane] as u32 as usize]);
+                sum += real;
+                *cells = *real.bitcast::<i64x8<S>>();
             }
+            scale = (1u64 << SUM_BITS.min(61 - self.row_bits)) as f64 / total(sum);
         }
-        self.weight = total;
+        let mut sum = i64x8::splat(simd, 0);
+        for (heads, cells) in rows.heads().iter().zip(vectors(&mut self.cells, rows.len())) {
+            let mut weights: i64x8<S> = (u64x8::load_array(simd, *heads) >> 32).bitcast();
+            let ones = weights.min(1);
+            if objective.weights.is_some() {
+                let real: f64x8<S> = i64x8::load_array(simd, *cells).bitcast();
+                weights = round(real * scale).max(ones);
+            }
+            sum += weights;
+            *cells = *(weights << self.row_bits | (ones & i64::from(counted)));
+        }
+        self.weight = sum.reduce_sum();
+        self.slack = if objective.weights.is_some() { 2 * rows.len() as i64 } else { 0 };
         self.unit = 1.0 / scale;
-        self.tally_bits = bits(total as u64) + row_bits;
+        self.tally_bits = bits(self.weight as u64) + self.row_bits;
         self.min_weight = (objective.min_weight * scale * (1.0 - TIE)) as i64 + 1;
     }
 
-    /// Gives each row `sum(row, its weight)`, packed beside its tally if `packed`.
+    /// Gives each row `sum(its target, its weight)`, packed beside its tally if `packed`.
     #[inline(always)]
-    fn add_sums(&mut self, rows: &[Row], packed: bool, mut sum: impl FnMut(&Row, i64) -> i64) {
-        let (row_bits, tally_bits, mut total) = (self.row_bits, self.tally_bits, 0);
-        let mut sum = |row, cell: i64| {
-            let sum = sum(row, cell >> row_bits);
-            total += sum;
-            sum
-        };
-        let cells = self.cells.iter_mut().zip(rows);
-        if packed {
-            cells.for_each(|(cell, row)| *cell += sum(row, *cell) << tally_bits);
-        } else {
-            cells.zip(&mut self.sums).for_each(|((cell, row), out)| *out = sum(row, *cell));
+    fn add_sums<S: Simd>(
+        &mut self,
+        simd: S,
+        rows: &NodeRows,
+        packed: bool,
+        mut sum: impl FnMut(u64x8<S>, i64x8<S>) -> i64x8<S>,
+    ) {
+        let mut whole = i64x8::splat(simd, 0);
+        let outs = vectors(&mut self.cells, rows.len()).zip(vectors(&mut self.sums, rows.len()));
+        for (targets, (cells, sums)) in rows.targets().iter().zip(outs) {
+            let tallies = i64x8::load_array(simd, *cells);
+            let own = sum(u64x8::load_array(simd, *targets), tallies >> self.row_bits);
+            whole += own;
+            if packed {
+                *cells = *(tallies + (own << self.tally_bits));
+            } else {
+                *sums = *own;
+            }
         }
         self.form = if packed { Form::Packed } else { Form::Wide };
-        self.sum = total;
+        self.sum = whole.reduce_sum();
     }
 
     /// A numeric target: weighted deviations from the mean.
     #[inline(always)]
-    fn centre(&mut self, rows: &[Row]) {
-        let (first, weight) = (rows[0].value(), self.weight as f64);
-        let (mut sum, mut span) = (0.0, f64::MIN_POSITIVE);
-        for (row, cell) in rows.iter().zip(&self.cells) {
-            let gap = row.value() - first;
-            sum += (cell >> self.row_bits) as f64 * gap;
-            span = if gap.abs() > span { gap.abs() } else { span };
+    fn centre<S: Simd>(&mut self, simd: S, rows: &NodeRows) {
+        let (first, weight) = (f64::from_bits(rows.targets()[0][0]), self.weight as f64);
+        let zero = f64x8::splat(simd, 0.0);
+        let (mut sum, mut span, mut squares) = (zero, zero + f64::MIN_POSITIVE, zero);
+        for (targets, cells) in rows.targets().iter().zip(self.cells()) {
+            let gaps = f64x8::from_bits(u64x8::load_array(simd, *targets)) - first;
+            sum += to_floats(i64x8::load_array(simd, *cells) >> self.row_bits) * gaps;
+            span = span.max(gaps.abs());
         }
-        let mean = sum / weight;
+        // No set of deviations adds up to more than the weight times the span.
+        let (mean, span) = (total(sum) / weight, span.reduce_max());
         let packed = self.tally_bits <= MOST_PACKED_BITS;
         let sum_bits = if packed { SUM_BITS.min(62 - self.tally_bits) } else { SUM_BITS };
-        // No set of deviations adds up to more than the weight times the span.
         let (inverse, scale) = (1.0 / span, (1u64 << sum_bits) as f64 / weight);
-        let mut squares = 0.0;
-        self.add_sums(rows, packed, |row, weight| {
-            let deviation = (row.value() - first - mean) * inverse * scale;
-            squares += weight as f64 * deviation * deviation;
-            round(weight as f64 * deviation)
-        });
-        self.risk = squares;
-        self.tolerance = TIE * squares;
+        self.add_sums(
+            simd,
+            rows,
+            packed,
+            #[inline(always)]
+            |targets, weights| {
+                let deviations = (f64x8::from_bits(targets) - first - mean) * inverse * scale;
+                let sums = to_floats(weights) * deviations;
+                squares += sums * deviations;
+                round(sums)
+            },
+        );
+        self.risk = total(squares);
+        self.tolerance = TIE * self.risk;
         self.unit *= (span / scale) * (span / scale);
     }
 
-    /// Two classes: the weight of one of them.
+    /// Two classes: the weight of the first row's.
     #[inline(always)]
-    fn single_out(&mut self, rows: &[Row], class: u64) {
-        let packed = 2 * self.tally_bits - self.row_bits <= 63;
-        self.add_sums(rows, packed, |row, weight| weight * i64::from(row.target == class));
+    fn single_out<S: Simd>(&mut self, simd: S, rows: &NodeRows) {
+        let (class, packed) = (rows.targets()[0][0], 2 * self.tally_bits - self.row_bits <= 63);
+        self.add_sums(
+            simd,
+            rows,
+            packed,
+            #[inline(always)]
+            |targets, weights| targets.simd_eq(class).select(weights, i64x8::splat(simd, 0)),
+        );
         self.assess([self.sum, self.weight - self.sum].into_iter());
         if !self.entropy {
             // The sweep finds the squared error of that class's indicator, which is half of Gini.
@@ -189,8 +238,9 @@ impl Statistics {
         }
     }
 
+    /// Numbers the classes present, and returns how many they are.
     #[inline(always)]
-    fn count_classes(&mut self, rows: &[Row], classes: usize) -> Result<()> {
+    fn find_classes(&mut self, rows: &NodeRows, classes: usize) -> Result<usize> {
         provide(&mut self.classes, rows.len())?;
         provide(&mut self.places, classes)?;
         self.present.clear();
@@ -203,20 +253,20 @@ impl Statistics {
             *class = *place - 1;
         }
         self.present.iter().for_each(|&class| self.places[class as usize] = 0);
-        if self.present.len() == 2 {
-            self.single_out(rows, rows[0].target);
-            return Ok(());
-        }
+        Ok(self.present.len())
+    }
+
+    #[inline(always)]
+    fn weigh_classes(&mut self) {
         let mut totals = std::mem::take(&mut self.totals);
         totals.clear();
         totals.resize(self.present.len(), 0);
-        for (&class, cell) in self.classes.iter().zip(&self.cells[..rows.len()]) {
+        for (&class, cell) in self.classes.iter().zip(&self.cells[..self.rows]) {
             totals[class as usize] += cell >> self.row_bits;
         }
         self.form = Form::Classes;
         self.assess(totals.iter().copied());
         self.totals = totals;
-        Ok(())
     }
 
     #[inline(always)]

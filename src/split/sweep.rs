@@ -7,23 +7,16 @@
 use fearless_simd::prelude::*;
 use fearless_simd::{f64x8, i64x8, u32x16};
 
-use super::PADDING;
-use super::cuts::{Cuts, term, vectors};
+use super::cuts::{Cuts, term};
 use super::statistics::{Form, Statistics};
 use crate::data::sort::{Sorter, entry, key, position};
 use crate::error::Result;
-use crate::lanes::{LANES, to_floats};
+use crate::lanes::{LANES, PADDING, to_floats, vectors, widen};
 use crate::memory::provide;
 
 const MOST_PAIRED: usize = 96;
 /// Up to this many rows are sorted by counting the keys under each.
 const MOST_COUNTED: usize = 128;
-
-#[derive(Clone, Copy)]
-pub struct Cut {
-    pub key: u32,
-    pub gain: f64,
-}
 
 #[derive(Default)]
 enum Route {
@@ -46,15 +39,15 @@ pub struct Sweep {
 }
 
 impl Sweep {
-    /// Makes the cuts of `keys`, which has one for each row, from `low` to `high`, then padding.
+    /// Scores the cuts of `keys`, which has one for each row, from `low` to `high`, then padding.
     #[inline(always)]
-    pub fn sum_left<S: Simd>(
+    pub fn best_gain<S: Simd>(
         &mut self,
         simd: S,
         stats: &Statistics,
         keys: &[u32],
         [low, high]: [u32; 2],
-    ) -> Result<()> {
+    ) -> Result<f64> {
         let (rows, span) = (stats.rows, (high - low) as usize + 1);
         self.len = rows;
         self.route = match stats.form {
@@ -79,37 +72,26 @@ impl Sweep {
                 },
             ),
             Route::Sorted => self.by_sorting(simd, stats, keys, low, high),
-        }
+        }?;
+        Ok(self.cuts.score(simd, stats, self.len))
     }
 
-    /// The lowest of the best of those cuts, if it gains more than `floor`.
+    /// The key of the lowest of the scored cuts that ties with their best, `gain`.
     #[inline(always)]
-    pub fn choose<S: Simd>(
+    pub fn locate<S: Simd>(
         &mut self,
         simd: S,
         stats: &Statistics,
         keys: &[u32],
         low: u32,
-        floor: f64,
-    ) -> Option<Cut> {
-        let gain = self.cuts.score(simd, stats, self.len);
-        if gain <= floor {
-            return None;
-        }
+        gain: f64,
+    ) -> u32 {
         let (len, least) = (self.len, gain - stats.tolerance);
-        let key = match self.route {
+        match self.route {
             Route::Buckets => low + self.cuts.first(simd, len, least) as u32,
             Route::Sorted => low + key(self.sorter.entries[self.cuts.first(simd, len, least)]),
-            Route::Pairs => {
-                let mut lowest = u32::MAX;
-                self.cuts.reaching(simd, len, least, |at| {
-                    lowest = lowest.min(keys[at]);
-                    true
-                });
-                lowest
-            }
-        };
-        Some(Cut { key, gain })
+            Route::Pairs => self.cuts.lowest(simd, len, least, keys),
+        }
     }
 
     /// Adds each row to the bucket of its key, in each plane.
@@ -129,15 +111,15 @@ impl Sweep {
         provide(&mut self.buckets, planes * span)?;
         let buckets = &mut self.buckets[..planes * span];
         buckets.fill(0);
-        let keys = keys[..stats.rows].iter().map(|key| (key - low) as usize);
+        let keys = &keys[..stats.rows];
         if stats.form == Form::Classes {
-            for ((key, &class), cell) in keys.zip(&stats.classes).zip(&stats.cells) {
-                buckets[class as usize * span + key] += cell;
-            }
+            add(buckets, keys, &stats.classes, &stats.cells, |key, class| {
+                class * span + key - low as usize
+            });
         } else {
             for plane in 0..planes {
                 let buckets = &mut buckets[plane * span..][..span];
-                keys.clone().zip(plane_of(stats, plane)).for_each(|(key, v)| buckets[key] += v);
+                add(buckets, keys, keys, plane_of(stats, plane), |key, _| key - low as usize);
             }
         }
         Ok(())
@@ -209,6 +191,28 @@ impl Sweep {
     }
 }
 
+/// Adds each value to the bucket that its key and class name.
+#[inline(always)]
+fn add(
+    buckets: &mut [i64],
+    keys: &[u32],
+    classes: &[u32],
+    values: &[i64],
+    name: impl Fn(usize, usize) -> usize,
+) {
+    let (whole, rest) = keys.as_chunks::<LANES>();
+    for ((keys, classes), values) in
+        whole.iter().zip(classes.as_chunks::<LANES>().0).zip(values.as_chunks::<LANES>().0)
+    {
+        for lane in 0..LANES {
+            buckets[name(keys[lane] as usize, classes[lane] as usize)] += values[lane];
+        }
+    }
+    for at in keys.len() - rest.len()..keys.len() {
+        buckets[name(keys[at] as usize, classes[at] as usize)] += values[at];
+    }
+}
+
 #[inline(always)]
 fn plane_of(stats: &Statistics, plane: usize) -> &[i64] {
     if plane == 0 { &stats.cells } else { &stats.sums }
@@ -229,8 +233,8 @@ fn by_pairs<S: Simd>(simd: S, keys: &[u32], plane: &[i64], out: &mut [i64]) {
         let own = &keys[start..start + VECTORS * LANES];
         let mut mine = [i64x8::splat(simd, 0); VECTORS];
         let mut sums = mine;
-        for (vector, mine) in mine.iter_mut().enumerate() {
-            let keys = i64x8::from_fn(simd, |lane| own[vector * LANES + lane].into());
+        for (mine, keys) in mine.iter_mut().zip(own.as_chunks().0) {
+            let keys = widen(simd, keys);
             *mine = keys << 32 | keys;
         }
         for (&key, &value) in keys.iter().zip(plane) {
