@@ -21,11 +21,6 @@ pub static LEVEL: LazyLock<Level> =
         _ => Level::new(),
     });
 
-pub static TUNE: LazyLock<f64> =
-    LazyLock::new(|| std::env::var("TUNE").map_or(1.0, |v| v.parse().unwrap()));
-
-
-
 /// Floats near this one are spaced exactly 1 apart, so its low bits hold an integer.
 const ROUNDER: f64 = (3u64 << 51) as f64;
 

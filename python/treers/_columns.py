@@ -120,8 +120,11 @@ def _read_series(series: nw.Series[Any], label: str, as_category: bool) -> Numbe
             return _code(codes, array.dictionary.to_pylist(), label, declared, array.type.ordered)
         ordered = isinstance(dtype, nw.Enum)
         series = series.cast(nw.String) if declared else series
-        cells = list(dtype.categories if isinstance(dtype, nw.Enum) else series.drop_nulls().unique())
+        cells = list(
+            dtype.categories if isinstance(dtype, nw.Enum) else series.drop_nulls().unique()
+        )
         coded = series.replace_strict(cells, range(len(cells)), return_dtype=nw.Int64)
+        coded = coded.cast(nw.Int64)  # Replacing nothing leaves the type as it was.
         return _code(coded.fill_null(-1).to_numpy(), cells, label, declared, ordered)
     if dtype == nw.Boolean or dtype.is_integer():
         series = series.cast(nw.Float32) if dtype == nw.Boolean else series

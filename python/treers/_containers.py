@@ -69,7 +69,9 @@ class Frame(Container):
         return False
 
     def take(self, positions: list[int], names: Sequence[Level]) -> Any:
-        return self.data.select(names) if hasattr(self.data, "num_rows") else self.data[:, positions]
+        return (
+            self.data.select(names) if hasattr(self.data, "num_rows") else self.data[:, positions]
+        )
 
     def select(self, names: Sequence[Level]) -> Container:
         own = self.names or []
@@ -90,7 +92,9 @@ class PandasFrame(Frame):
 
     def numeric(self) -> bool:
         dtypes = set(self.data.dtypes.to_numpy())
-        return len(dtypes) == 1 and all(isinstance(d, np.dtype) and d.kind in "biuf" for d in dtypes)
+        return len(dtypes) == 1 and all(
+            isinstance(d, np.dtype) and d.kind in "biuf" for d in dtypes
+        )
 
     def take(self, positions: list[int], names: Sequence[Level]) -> Any:
         return self.data.iloc[:, positions]
@@ -119,7 +123,7 @@ class SparseMatrix(Container):
             matrix = matrix.copy()
             matrix.sum_duplicates()
         parts = (matrix.indptr, np.int64), (matrix.indices, np.uint32), (matrix.data, np.float64)
-        return matrix.shape, by_column, *(np.require(part, dtype, "CA") for part, dtype in parts)
+        return matrix.shape, by_column, *(np.require(part, dtype, ["C", "A"]) for part, dtype in parts)
 
 
 def open_container(X: Any) -> Container:

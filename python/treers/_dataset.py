@@ -43,6 +43,7 @@ def read_dataset(
             raise ValueError(
                 f"X has 0 {what}(s) (shape={container.shape}) while a minimum of 1 is required."
             )
+    target: Array
     target, classes = read_labels(y, rows) if classify else (read_values(y, "y", rows), None)
     weights = read_weights(sample_weight, rows)
 
@@ -63,7 +64,11 @@ def read_dataset(
             raise ValueError("class_weight leaves every row with a weight of zero")
         if not weights.all():
             left = np.flatnonzero(weights)
-            target, weights, kept = target[left], weights[left], left if kept is None else kept[left]
+            target, weights, kept = (
+                target[left],
+                weights[left],
+                left if kept is None else kept[left],
+            )
 
     if known is None:
         schema, table = Schema.learn(container, categorical, kept)

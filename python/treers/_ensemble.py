@@ -90,7 +90,7 @@ class Ensemble(Estimator):
             classify=isinstance(self, Classifying),
             class_weights=[each for each in recipe.class_weights if each],
             categorical=recipe.categorical,
-            known=earlier and (earlier.schema, earlier.attributes.get("classes_")),
+            known=(earlier.schema, earlier.attributes.get("classes_")) if earlier else None,
         )
         sampling = self._sampling(recipe, data)
         shape = len(data.target), data.schema.width
@@ -195,7 +195,9 @@ class Ensemble(Estimator):
         for bags in self._fitted.private["bags"]:
             rows = np.arange(bags.shape[0]) if bags.kept is None else bags.kept
             for seed in bags.seeds:
-                counts, columns = draw_sample(json.dumps(bags.sampling), bags.shape, bags.weights, seed)
+                counts, columns = draw_sample(
+                    json.dumps(bags.sampling), bags.shape, bags.weights, seed
+                )
                 yield np.repeat(rows, counts), columns.astype(np.intp)
 
     @property

@@ -45,7 +45,9 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
 
     def __init_subclass__(cls, **options: Any) -> None:
         super().__init_subclass__(**options)
-        if cls.__module__.startswith("treers.") and cls.__name__.endswith(("Classifier", "Regressor")):
+        if cls.__module__.startswith("treers.") and cls.__name__.endswith(
+            ("Classifier", "Regressor")
+        ):
             _file.RECORDS[cls.__name__] = cls
 
     def __sklearn_tags__(self) -> Any:
@@ -123,17 +125,19 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
         return state | {"_state": self._to_bytes()} if self.__sklearn_is_fitted__() else state
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        vars(self).update(state)
-        if data := vars(self).pop("_state", None):
+        self.__dict__ = dict(state)
+        if data := self.__dict__.pop("_state", None):
             self._adopt(_from_bytes(data)._fitted)
 
     def _as_member(self, template: "Estimator", at: int, attributes: dict[str, Any]) -> Any:
         """Make a copy of `template` whose model is one of this estimator's trees."""
         fitted = self._fitted
-        return replace(template)._adopt(Fitted(fitted.model.member(at), fitted.schema, attributes, {}))
+        return replace(template)._adopt(
+            Fitted(fitted.model.member(at), fitted.schema, attributes, {})
+        )
 
 
-def _from_bytes(data: bytes) -> Estimator:
+def _from_bytes(data: bytes) -> Any:
     model, attachments = Model.from_bytes(data)
     try:
         estimator, *rest = _file.unpack(attachments)

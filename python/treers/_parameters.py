@@ -36,7 +36,9 @@ def whole(least: int, most: int = 2**63 - 1) -> Rule:
 
 def number(least: float, most: float = math.inf) -> Rule:
     text = f"a number from {least} " + ("up" if most == math.inf else f"to {most}")
-    return Rule(text, lambda v: isinstance(v, Real) and least <= float(v) <= most and math.isfinite(v))
+    return Rule(
+        text, lambda v: isinstance(v, Real) and least <= float(v) <= most and math.isfinite(v)
+    )
 
 
 def share(most: float = math.inf) -> Rule:
@@ -50,7 +52,9 @@ CALLABLE = Rule("a function", callable)
 SEED = (
     NONE
     | whole(0, 2**32 - 1)
-    | Rule("a NumPy generator", lambda v: isinstance(v, np.random.RandomState | np.random.Generator))
+    | Rule(
+        "a NumPy generator", lambda v: isinstance(v, np.random.RandomState | np.random.Generator)
+    )
 )
 COLUMNS = one_of("from_dtype", None) | Rule(
     "a list of names, positions or booleans",

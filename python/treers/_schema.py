@@ -99,7 +99,9 @@ class Schema:
     features: dict[int, Feature]
 
     @classmethod
-    def learn(cls, table: Container, categorical: Any, rows: Array | None) -> tuple["Schema", Table]:
+    def learn(
+        cls, table: Container, categorical: Any, rows: Array | None
+    ) -> tuple["Schema", Table]:
         """Read the training table. Only `rows` count, if given."""
         table = table.select(table.names or [])
         chosen = _choose(categorical, table)

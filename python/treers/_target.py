@@ -46,7 +46,7 @@ def read_values(values: Any, name: str, rows: int) -> Floats:
         raise ValueError(f"{name} must hold numbers, but holds {column.kind}")
     numbers = column.lookup(column.levels) if isinstance(column, Coded) else column.values
     _refuse(~np.isfinite(numbers), name, "missing (NaN) or infinite")
-    return np.require(numbers, np.float64, "CA")
+    return np.require(numbers, np.float64, ["C", "A"])
 
 
 def read_labels(y: Any, rows: int) -> tuple[Array, Array]:
@@ -106,4 +106,5 @@ def rescale(weights: Floats) -> Floats | None:
     if (weights == weights[0]).all():
         return None
     weights = np.maximum(weights / weights.max(), _LEAST_WEIGHT)
-    return weights / float(weights.mean())
+    weights /= weights.mean()
+    return weights

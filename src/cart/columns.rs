@@ -234,7 +234,6 @@ impl Searcher {
         // between them, on average.
         let trusted = seed.is_some() || data.columns[self.column].missing <= MOST_TRUSTED_LEVELS;
         let chance = if trusted { 0.0 } else { (levels - 1) as f64 / (rows.len() - 1) as f64 };
-        let chance = chance * *crate::lanes::TUNE;
         if stats.risk * (1.0 - chance) + stats.tolerance <= floor {
             return Ok(BARRED);
         }

@@ -10,6 +10,7 @@ use crate::data::Row;
 use crate::error::Result;
 use crate::job::{Job, lock};
 use crate::memory::{push, with_capacity};
+use crate::random::Random;
 use crate::split::Objective;
 
 /// A thread is given subtrees of about this share of its rows, so that all finish together.
@@ -33,13 +34,21 @@ pub struct Open<'r> {
     pub rows: &'r mut [Row],
     pub start: usize,
     pub depth: usize,
+    /// Names its random stream, and follows from the path to it.
+    pub seed: u64,
 }
 
 impl<'r> Open<'r> {
     fn children(self, branch: &Branch) -> [Self; 2] {
         let (middle, depth) = (branch.middle as usize, self.depth + 1);
         let (left, right) = self.rows.split_at_mut(middle - self.start);
-        [Self { rows: left, start: self.start, depth }, Self { rows: right, start: middle, depth }]
+        let child = |rows, start, side| Self {
+            rows,
+            start,
+            depth,
+            seed: Random::new(self.seed, side).bits(),
+        };
+        [child(left, self.start, 1), child(right, middle, 2)]
     }
 }
 
@@ -70,7 +79,7 @@ impl<'a> Grower<'a> {
             shared_rows: if spread { shared } else { usize::MAX },
             progress_per_row: 1.0 / (rows.len() * self.growths) as f64,
         };
-        let root = Open { rows: &mut rows, start: 0, depth: 0 };
+        let root = Open { rows: &mut rows, start: 0, depth: 0, seed: self.sample.seed };
         let branches = match params.max_leaf_nodes {
             Some(leaves) => search.with(|scratch| best_first(&search, root, leaves, scratch))?,
             None if spread => side_by_side(&search, root)?,

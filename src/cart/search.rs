@@ -127,9 +127,7 @@ impl Search<'_> {
         let Scratch { rows, stats, contest, work, .. } = scratch;
         rows.load(node.rows)?;
         stats.summarise(simd, rows, &self.objective)?;
-        // No two nodes of a tree have the same range, so it names the node's random stream.
-        let mut random =
-            Random::new(self.sample.seed, (node.start as u64) << 32 | rows.len() as u64);
+        let mut random = Random::new(node.seed, 0);
         let seed = self.learner.params.random_splits.then(|| random.bits());
         let question = Question { data: self.learner.data, rows, stats, seed };
         let found = self.hold(simd, contest, &question, random, work)?;

@@ -35,8 +35,11 @@ impl Keys {
     }
 
     /// Writes the keys at `row * stride + offset` in whole vectors, and returns their extremes.
+    ///
+    /// # Safety
+    /// Dense keys must reach that far for each of `rows`.
     #[inline(always)]
-    pub fn gather<S: Simd>(
+    pub unsafe fn gather<S: Simd>(
         &self,
         simd: S,
         stride: usize,
@@ -44,30 +47,20 @@ impl Keys {
         rows: &NodeRows,
         out: &mut [u32],
     ) -> [u32; 2] {
-        match self {
-            Self::Bytes(keys) => fill(
-                simd,
-                rows,
-                out,
-                #[inline(always)]
-                |row| unsafe { *keys.get_unchecked(row as usize * stride + offset) }.into(),
-            ),
-            Self::Shorts(keys) => fill(
-                simd,
-                rows,
-                out,
-                #[inline(always)]
-                |row| unsafe { *keys.get_unchecked(row as usize * stride + offset) }.into(),
-            ),
-            Self::Words(keys) => fill(
-                simd,
-                rows,
-                out,
-                #[inline(always)]
-                |row| unsafe { *keys.get_unchecked(row as usize * stride + offset) },
-            ),
-            Self::Sparse { rows: stored, keys, zero } => {
-                gather_sparse(stored, keys, *zero, rows, out)
+        let at = |row: u32| row as usize * stride + offset;
+        // SAFETY: the caller vouches for every position.
+        unsafe {
+            match self {
+                Self::Bytes(keys) => {
+                    fill(simd, rows, out, |row| (*keys.get_unchecked(at(row))).into())
+                }
+                Self::Shorts(keys) => {
+                    fill(simd, rows, out, |row| (*keys.get_unchecked(at(row))).into())
+                }
+                Self::Words(keys) => fill(simd, rows, out, |row| *keys.get_unchecked(at(row))),
+                Self::Sparse { rows: stored, keys, zero } => {
+                    gather_sparse(stored, keys, *zero, rows, out)
+                }
             }
         }
     }

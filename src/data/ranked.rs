@@ -19,6 +19,7 @@ const CACHE_BYTES: usize = 1 << 20;
 pub struct Ranked<'a> {
     pub(crate) table: &'a Table<'a>,
     pub(crate) columns: Vec<Column>,
+    rows: usize,
     /// The copy by row, and the most rows that a node may have to read it.
     by_row: Option<(Keys, usize)>,
 }
@@ -44,11 +45,11 @@ impl<'a> Ranked<'a> {
         })?;
         drop(spares);
         let by_row = by_row(&columns, rows, job)?;
-        Ok(Self { table, columns, by_row })
+        Ok(Self { table, columns, rows, by_row })
     }
 
     pub fn rows(&self) -> usize {
-        self.table.shape().0
+        self.rows
     }
 
     /// Writes the keys of rising `rows`, and returns the least and the greatest.
@@ -60,12 +61,13 @@ impl<'a> Ranked<'a> {
         rows: &NodeRows,
         out: &mut [u32],
     ) -> [u32; 2] {
-        match &self.by_row {
-            Some((keys, most)) if rows.len() <= *most => {
-                keys.gather(simd, self.columns.len(), column, rows, out)
-            }
-            _ => self.columns[column].keys.gather(simd, 1, 0, rows, out),
-        }
+        let (keys, stride, offset) = match (&self.by_row, &self.columns[column]) {
+            (Some((keys, most)), _) if rows.len() <= *most => (keys, self.columns.len(), column),
+            (_, own) => (&own.keys, 1, 0),
+        };
+        assert!(rows.end() <= self.rows);
+        // SAFETY: both layouts have a key for each row under `self.rows`, and `column` exists.
+        unsafe { keys.gather(simd, stride, offset, rows, out) }
     }
 
     /// A threshold between the values of two rows with different keys. The table is read again,

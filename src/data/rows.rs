@@ -40,6 +40,7 @@ impl Row {
 #[derive(Default)]
 pub struct NodeRows {
     len: usize,
+    end: usize,
     heads: Vec<u64>,
     targets: Vec<u64>,
 }
@@ -47,7 +48,7 @@ pub struct NodeRows {
 impl NodeRows {
     #[inline(always)]
     pub fn load(&mut self, rows: &[Row]) -> Result<()> {
-        self.len = rows.len();
+        self.len = 0;
         provide(&mut self.heads, rows.len() + PADDING)?;
         provide(&mut self.targets, rows.len() + PADDING)?;
         let outs = self.heads.as_chunks_mut().0.iter_mut().zip(self.targets.as_chunks_mut().0);
@@ -60,10 +61,19 @@ impl NodeRows {
                 &filler,
             )
         });
+        let mut highest = [0; LANES];
         for (rows, (heads, targets)) in whole.iter().chain([&last]).zip(outs) {
             (*heads, *targets) = (rows.map(|row| row.head), rows.map(|row| row.target));
+            highest = std::array::from_fn(|lane| highest[lane].max(heads[lane] as u32));
         }
+        (self.len, self.end) = (rows.len(), highest.into_iter().fold(0, u32::max) as usize + 1);
         Ok(())
+    }
+
+    /// One more than the highest row number.
+    #[inline(always)]
+    pub fn end(&self) -> usize {
+        self.end
     }
 
     #[inline(always)]

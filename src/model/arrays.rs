@@ -40,7 +40,7 @@ impl NodeArrays {
         for (at, step) in tree.steps() {
             match step {
                 Step::Leaf(leaf, cover) => {
-                    leaf.add_to(&mut all.value[at * outputs..][..outputs]);
+                    leaf.add_to(&mut all.value[at * outputs..][..outputs], 1.0);
                     all.rows[at] = cover.rows.into();
                     all.weight[at] = cover.weight;
                     all.impurity[at] = cover.variance;

@@ -121,13 +121,15 @@ pub enum Leaf<'a> {
 }
 
 impl Leaf<'_> {
-    /// Adds the value, or the class shares, to a row of outputs.
+    /// Adds the value, or the class shares, times `weight` to a row of outputs.
     #[inline(always)]
-    pub fn add_to(&self, out: &mut [f64]) {
+    pub fn add_to(&self, out: &mut [f64], weight: f64) {
         match self {
-            Self::Value(value) => out[0] += value,
-            Self::Class(class) => out[*class as usize] += 1.0,
-            Self::Shares(shares) => shares.iter().for_each(|s| out[s.class as usize] += s.share),
+            Self::Value(value) => out[0] += weight * value,
+            Self::Class(class) => out[*class as usize] += weight,
+            Self::Shares(shares) => {
+                shares.iter().for_each(|s| out[s.class as usize] += weight * s.share)
+            }
         }
     }
 

@@ -14,6 +14,11 @@ use crate::job::Job;
 use crate::memory::{push, zeroed};
 use crate::model::{Combine, Model};
 
+/// What a tree counts for in a sum: a power of two, which is exact, that keeps it from overflowing.
+fn weight(model: &Model) -> f64 {
+    1.0 / model.trees.len().next_power_of_two() as f64
+}
+
 /// Adds up the `wanted` trees' values, shares or votes for each row.
 fn sum(
     model: &Model,
@@ -22,15 +27,17 @@ fn sum(
     out: &mut [f64],
 ) -> Result<()> {
     let (outputs, votes) = (model.schema.outputs(), model.combine == Combine::Vote);
+    let weight = weight(model);
     rows.walk(wanted, |tree, row, node| {
         let (leaf, out) = (model.trees[tree].leaf(node), &mut out[row * outputs..][..outputs]);
-        if votes { out[leaf.favourite()] += 1.0 } else { leaf.add_to(out) }
+        if votes { out[leaf.favourite()] += weight } else { leaf.add_to(out, weight) }
     })
 }
 
 fn mean(model: &Model, rows: &Rows, out: &mut [f64]) -> Result<()> {
     sum(model, rows, |_, _| true, out)?;
-    out.iter_mut().for_each(|out| *out /= model.trees.len() as f64);
+    let total = weight(model) * model.trees.len() as f64;
+    out.iter_mut().for_each(|out| *out /= total);
     Ok(())
 }
 
@@ -74,7 +81,7 @@ pub fn values_among(
         sum(model, rows, |tree, row| heard(tree, rows.range.start + row), out)?;
         for (out, row) in out.chunks_exact_mut(outputs).zip(rows.range.clone()) {
             let trees = (0..model.trees.len()).filter(|&tree| heard(tree, row)).count();
-            out.iter_mut().for_each(|out| *out /= trees as f64);
+            out.iter_mut().for_each(|out| *out /= weight(model) * trees as f64);
         }
         Ok(())
     })?;

@@ -106,8 +106,8 @@ unsafe fn descend<T: Copy + Into<f64>, const MISSING: bool, const LEVELS: bool>(
     let step = |walker: &Walker<T>, at: *const Node| unsafe {
         let value = (*walker.row.add((*at).column())).into();
         let next = at.add((*at).advance::<MISSING, LEVELS>(value, || &trees[walker.tree as usize]));
- prefetch(next);
- next
+        prefetch(next);
+        next
     };
     while !live.is_empty() {
         for _ in 0..4 {

@@ -1,0 +1,54 @@
+"""Time, memory and loss of one call."""
+
+import ctypes
+import gc
+import re
+import time
+from pathlib import Path
+
+import numpy as np
+
+
+def status_bytes(field):
+    return 1024 * int(re.search(rf"{field}:\s+(\d+)", Path("/proc/self/status").read_text())[1])
+
+
+def resident_bytes():
+    """Resident memory, once freed pages have gone back to the system. Needs Linux and glibc."""
+    gc.collect()
+    ctypes.CDLL(None).malloc_trim(0)
+    return status_bytes("VmRSS")
+
+
+def run(benchmark, call, seconds, most_rounds=2000):
+    """Time `call` for about `seconds`, note the memory of one call, and return its result.
+
+    The first call is a round like any other, so that a slow peer need not run twice.
+    """
+    state = {}
+
+    def target():
+        state["result"] = call()
+
+    def setup():
+        state["before"] = resident_bytes()
+        Path("/proc/self/clear_refs").write_text("5")
+
+    benchmark.pedantic(target, setup=setup)
+    benchmark.extra_info["peak"] = status_bytes("VmHWM") - state["before"]
+    benchmark.extra_info["held"] = resident_bytes() - state["before"]
+    stats = benchmark.stats
+    while (
+        sum(stats.stats.data) + stats.stats.data[-1] < seconds
+        and len(stats.stats.data) < most_rounds
+    ):
+        start = time.perf_counter()
+        call()
+        stats.update(time.perf_counter() - start)
+    return state["result"]
+
+
+def loss(table, predicted):
+    """Root mean squared error: of values, or of class shares (the root of the Brier score)."""
+    truth = np.eye(predicted.shape[1])[table.y_test] if table.classify else table.y_test
+    return float(np.sqrt(np.sum((predicted - truth) ** 2) / len(truth)))
