@@ -43,7 +43,6 @@ def read_dataset(
             raise ValueError(
                 f"X has 0 {what}(s) (shape={container.shape}) while a minimum of 1 is required."
             )
-    target: Array
     target, classes = read_labels(y, rows) if classify else (read_values(y, "y", rows), None)
     weights = read_weights(sample_weight, rows)
 
@@ -52,8 +51,8 @@ def read_dataset(
         kept = np.flatnonzero(weights)
         target, weights = target[kept], weights[kept]
         if classes is not None:
-            present, target = np.unique(target, return_inverse=True)
-            target, classes = target.astype(np.uint32), classes[present]
+            present, labels = np.unique(target.astype(np.intp), return_inverse=True)
+            target, classes = labels.astype(np.uint32), classes[present]
     if known is not None and known[1] is not None and classes is not None:
         target, classes = _recode(target, classes, known[1]), known[1]
 

@@ -105,6 +105,6 @@ def rescale(weights: Floats) -> Floats | None:
     """Give positive weights a mean of 1. Equal weights are no weights."""
     if (weights == weights[0]).all():
         return None
-    weights = np.maximum(weights / weights.max(), _LEAST_WEIGHT)
-    weights /= weights.mean()
-    return weights
+    scaled: Floats = np.maximum(weights / weights.max(), _LEAST_WEIGHT)
+    scaled /= scaled.mean()
+    return scaled

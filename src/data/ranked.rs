@@ -1,7 +1,7 @@
 //! A table as keys, laid out for the nodes that read it.
 //!
-//! A large node streams through a column. The rows of a small node lie far apart, so it
-//! reads a second copy that is stored by row, and stays in cache for its whole subtree.
+//! A large node streams through a column. The rows of a small node lie far apart, so in a wide or
+//! long table it reads a second copy that is stored by row, and stays in cache for its whole subtree.
 
 use bytemuck::Zeroable;
 use fearless_simd::Simd;
@@ -15,6 +15,8 @@ use crate::model::{MOST_ROWS, Schema};
 
 /// About what a core's own cache holds.
 const CACHE_BYTES: usize = 1 << 20;
+/// A narrower table that fits the shared cache gains too little from a copy to pay its memory.
+const LEAST_WIDE_COLUMNS: usize = 64;
 
 pub struct Ranked<'a> {
     pub(crate) table: &'a Table<'a>,
@@ -108,6 +110,10 @@ fn by_row(columns: &[Column], rows: usize, job: &Job) -> Result<Option<(Keys, us
         Keys::Sparse { .. } => None,
     });
     let Some(sizes) = sizes.collect::<Option<Vec<usize>>>() else { return Ok(None) };
+    if columns.len() < LEAST_WIDE_COLUMNS && rows * sizes.iter().sum::<usize>() <= 32 * CACHE_BYTES
+    {
+        return Ok(None);
+    }
     let widest = sizes.into_iter().max().unwrap_or(1);
     let keys = match widest {
         1 => Keys::Bytes(transpose(columns, rows, job, |key| key as u8)?),

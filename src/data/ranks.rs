@@ -9,10 +9,36 @@ const MOST_HASHED: usize = 8192;
 
 /// Ranks `values` into `ranks`, and returns the distinct values in order.
 pub fn rank(values: &[f64], ranks: &mut [u32], sorter: &mut Sorter) -> Result<Vec<f64>> {
-    match by_hashing(values, ranks)? {
-        Some(distinct) => Ok(distinct),
-        None => by_sorting(values, ranks, sorter),
+    if let Some(distinct) = by_counting(values, ranks) {
+        return Ok(distinct);
     }
+    by_hashing(values, ranks)?.map_or_else(|| by_sorting(values, ranks, sorter), Ok)
+}
+
+/// Counts, codes and pixels: small whole numbers are their own places in a table.
+fn by_counting(values: &[f64], ranks: &mut [u32]) -> Option<Vec<f64>> {
+    const PLACES: usize = 1024;
+    // Adding this puts a whole number in a float's lowest bits.
+    const SHIFT: f64 = (1u64 << 52) as f64;
+    let mut rank_of = [0; PLACES];
+    for (values, ranks) in values.chunks(256).zip(ranks.chunks_mut(256)) {
+        let mut fits = true;
+        for (&value, rank) in values.iter().zip(&mut *ranks) {
+            *rank = (value + SHIFT).to_bits() as u32 % PLACES as u32;
+            fits &= f64::from(*rank as i32) == value;
+        }
+        if !fits {
+            return None;
+        }
+        ranks.iter().for_each(|&place| rank_of[place as usize % PLACES] = 1);
+    }
+    let mut distinct = Vec::new();
+    for (place, rank) in rank_of.iter_mut().enumerate().filter(|seen| *seen.1 == 1) {
+        *rank = distinct.len() as u32;
+        distinct.push(place as f64);
+    }
+    ranks.iter_mut().for_each(|rank| *rank = rank_of[*rank as usize % PLACES]);
+    Some(distinct)
 }
 
 /// One zero and one NaN, which orders after infinity.
@@ -81,6 +107,16 @@ fn by_sorting(values: &[f64], ranks: &mut [u32], sorter: &mut Sorter) -> Result<
 mod tests {
     use super::*;
     use crate::random::Random;
+
+    #[test]
+    fn small_whole_numbers_are_ranked_like_any_others() {
+        for last in [9.0, 9.5, 1024.0, -1.0] {
+            let (values, mut ranks) = ([7.0, -0.0, 7.0, last], [0; 4]);
+            let distinct = rank(&values, &mut ranks, &mut Sorter::default()).unwrap();
+            assert!(distinct.is_sorted_by(|a, b| a < b));
+            assert_eq!(ranks.map(|rank| distinct[rank as usize]), values);
+        }
+    }
 
     #[test]
     fn ranks_index_the_sorted_distinct_values() {
