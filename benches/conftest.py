@@ -38,6 +38,21 @@ def table(name, quick):
     return whole.head(2_000 if name == "fashion" else 8_000, 5_000) if quick else whole
 
 
+@pytest.fixture(scope="session")
+def fitted(name):
+    """Keep a contender's model from its fit for its predictions, which come next."""
+    latest = {}
+
+    def get(contender, fit):
+        key = type(contender), contender.threads
+        if key not in latest:
+            latest.clear()
+            latest[key] = fit()
+        return latest[key]
+
+    return get
+
+
 @pytest.fixture
 def record(benchmark, name, quick):
     """Benchmark a call as one row of the table. Return its result, and the row for more facts."""

@@ -92,7 +92,11 @@ class Ydf(Contender):
         return learner.train(self.columns(self.table.X) | {"y": self.table.y})
 
     def predict(self, model, X):
-        values = model.predict(self.columns(X), num_threads=self.threads)
+        try:
+            values = model.predict(self.columns(X), num_threads=self.threads)
+        except ValueError:
+            # Its fast engine refuses very large trees.
+            values = model.predict(self.columns(X), use_slow_engine=True)
         if not self.table.classify:
             return values
         shares = np.column_stack([1 - values, values]) if values.ndim == 1 else values

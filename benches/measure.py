@@ -2,11 +2,23 @@
 
 import ctypes
 import gc
+import os
 import re
 import time
 from pathlib import Path
 
 import numpy as np
+import pytest
+
+THREADS = sorted({1, len(os.sched_getaffinity(0))})
+
+
+def cases(libraries):
+    """Each library on one thread and on all. The NumPy reference has none, so it runs once."""
+    pairs = [(n, library) for n in THREADS for library in libraries if n == 1 or library != "numpy"]
+    return pytest.mark.parametrize(
+        ("threads", "library"), pairs, ids=[f"{library}-{n}t" for n, library in pairs]
+    )
 
 
 def status_bytes(field):
@@ -52,3 +64,11 @@ def loss(table, predicted):
     """Root mean squared error: of values, or of class shares (the root of the Brier score)."""
     truth = np.eye(predicted.shape[1])[table.y_test] if table.classify else table.y_test
     return float(np.sqrt(np.sum((predicted - truth) ** 2) / len(truth)))
+
+
+def fit(record, work, contender, library):
+    """Record a fit with its loss and saved size, and return the model."""
+    model, row = record(work, library, contender.threads, contender.fit)
+    row["loss"] = loss(contender.table, contender.predict(model, contender.table.X_test))
+    row["saved"] = contender.saved_bytes(model)
+    return model

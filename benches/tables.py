@@ -40,6 +40,14 @@ class Table:
         both = as_matrix(pd.concat([self.X, self.X_test]))
         return replace(self, X=both[: len(self.X)], X_test=both[len(self.X) :])
 
+    def categorised(self):
+        """The table with its text as pandas categories."""
+        if isinstance(self.X, np.ndarray):
+            return self
+        both = pd.concat([self.X, self.X_test])
+        both = both.astype(dict.fromkeys(both.select_dtypes(exclude="number"), "category"))
+        return replace(self, X=both[: len(self.X)], X_test=both[len(self.X) :])
+
 
 def as_matrix(frame):
     text = frame.select_dtypes(exclude="number")
@@ -107,6 +115,11 @@ def tiny():
     return Table.cut(X[order], y[order], 500, True)
 
 
+def thousand():
+    """1,000 rows of `diamonds`."""
+    return load("diamonds").head(1000)
+
+
 def doubles():
     """Friedman's first regression problem, in float64."""
     return Table.cut(*make_friedman1(50_000, 12, noise=1, random_state=0), 30_000, False)
@@ -119,8 +132,10 @@ def classes():
 
 
 def strings():
-    """`flights` as a pandas frame, with its carrier and airports as text."""
-    return Table.cut(*flight_frame(), 260_000, True).head(100_000)
+    """Part of `flights` as a pandas frame, with text, and a tenth of its arrival times missing."""
+    frame, late = flight_frame()
+    frame = frame.assign(sched_arr_time=frame.sched_arr_time.mask(np.arange(len(frame)) % 10 == 0))
+    return Table.cut(frame, late, 260_000, True).head(100_000)
 
 
 def gaps():
@@ -132,7 +147,7 @@ def gaps():
 
 
 HEADLINE = ["diamonds", "flights", "dense", "fashion"]
-NAMES = [*HEADLINE, "tiny", "doubles", "classes", "strings", "gaps"]
+NAMES = [*HEADLINE, "tiny", "thousand", "doubles", "classes", "strings", "gaps"]
 
 
 @functools.cache

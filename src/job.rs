@@ -135,8 +135,18 @@ impl Job<'_> {
         items: impl IntoIterator<Item = I>,
         work: impl Fn(I) -> Result<T> + Sync + Send,
     ) -> Result<Vec<T>> {
-        let work = |item| self.check().and_then(|()| work(item));
-        if self.threads == 1 {
+        self.map_if(true, items, work)
+    }
+
+    /// Like [`Self::map`], but on this thread alone unless the work is `worth` sharing.
+    pub fn map_if<I: Send, T: Send>(
+        &self,
+        worth: bool,
+        items: impl IntoIterator<Item = I>,
+        work: impl Fn(I) -> Result<T> + Sync + Send,
+    ) -> Result<Vec<T>> {
+        let work = |item| if worth { self.check() } else { Ok(()) }.and_then(|()| work(item));
+        if self.threads == 1 || !worth {
             return items.into_iter().map(work).collect();
         }
         Vec::from_iter(items).into_par_iter().with_max_len(1).map(work).collect()

@@ -81,18 +81,62 @@ pub fn ln(x: f64) -> f64 {
     dispatch!(Level::baseline(), simd => ln_lanes(simd, f64x2::splat(simd, x))[0])
 }
 
+pub static TUNE: LazyLock<f64> =
+    LazyLock::new(|| std::env::var("TUNE").map_or(1.0, |v| v.parse().unwrap()));
+
+/// The exponential, to within about two units in the last place. Arguments are held to within 700
+/// of zero, so that every result is a normal float.
+#[inline(always)]
+pub fn exp_lanes<S: Simd>(simd: S, x: f64x8<S>) -> f64x8<S> {
+    // x = k ln 2 + r. The high part of ln 2 ends in zeros, so its product with k is exact.
+    const LN_2: [f64; 2] = [0.693_147_180_369_123_8, 1.908_214_929_270_587_7e-10];
+    let x = x.max(-700.0).min(700.0);
+    let shifted = x * std::f64::consts::LOG2_E + ROUNDER;
+    let r = x - (shifted - ROUNDER) * LN_2[0] - (shifted - ROUNDER) * LN_2[1];
+    // Taylor's series, with its even and odd terms summed side by side.
+    let (square, mut factorial) = (r * r, 6_227_020_800.0);
+    let (mut even, mut odd) =
+        (f64x8::splat(simd, 13.0 / factorial), f64x8::splat(simd, 1.0 / factorial));
+    for power in [11.0, 9.0, 7.0, 5.0, 3.0, 1.0] {
+        factorial /= (power + 1.0) * (power + 2.0);
+        (even, odd) = (even * square + power / factorial, odd * square + 1.0 / factorial);
+    }
+    f64x8::from_bits((even + odd * r).to_bits() + (shifted.to_bits() << 52))
+}
+
+pub fn exp_each(values: &mut [f64]) {
+    let (whole, rest) = values.as_chunks_mut();
+    let mut last = std::array::from_fn(|at| *rest.get(at).unwrap_or(&0.0));
+    dispatch!(*LEVEL, simd => for values in whole.iter_mut().chain([&mut last]) {
+        *values = *exp_lanes(simd, f64x8::load_array(simd, *values));
+    });
+    rest.copy_from_slice(&last[..rest.len()]);
+}
+
+pub fn exp(mut x: f64) -> f64 {
+    exp_each(std::slice::from_mut(&mut x));
+    x
+}
+
+/// The greatest power of two that is at most a positive, normal `x`. Scaling by one is exact.
+pub fn power_of_two(x: f64) -> f64 {
+    f64::from_bits(x.to_bits() >> 52 << 52)
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
     use crate::random::Random;
 
     #[test]
-    fn logarithm_matches_the_standard_one() {
+    fn logarithm_and_exponential_match_the_standard_ones() {
         let mut random = Random::new(0, 0);
         for _ in 0..10_000 {
             let x = (0.5 + random.unit()) * 2f64.powi(random.below(120) as i32 - 60);
             assert!((ln(x) - x.ln()).abs() <= 6e-16 * x.ln().abs(), "{x}");
+            let x = 1400.0 * (random.unit() - 0.5);
+            assert!((exp(x) - x.exp()).abs() <= 6e-16 * x.exp(), "{x}");
         }
-        assert_eq!(ln(1.0), 0.0);
+        assert_eq!((ln(1.0), exp(0.0)), (0.0, 1.0));
     }
 }

@@ -3,6 +3,7 @@
 //! Data flows one way: a [`data::Table`] is ranked once, a grower ([`cart`], under [`ensemble`])
 //! makes a [`model::Model`] of it, and [`predict`] and the file format read only the model.
 
+pub mod boost;
 pub mod cart;
 pub mod data;
 pub mod ensemble;

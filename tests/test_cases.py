@@ -10,6 +10,7 @@ from scipy import sparse
 
 import treers
 from samples import (
+    CLASSIFIERS,
     assert_same_splits,
     assert_same_trees,
     every_classifier,
@@ -28,8 +29,17 @@ def column(values):
     return np.array(values)[:, None]
 
 
+def thorough(kind, **parameters):
+    """An estimator that can fit its training rows exactly."""
+    if "Gradient" in kind.__name__:
+        parameters |= {"learning_rate": 1, "min_samples_leaf": 1}
+    if "Ada" in kind.__name__:
+        parameters["estimator"] = getattr(treers, kind.__name__.replace("AdaBoost", "DecisionTree"))()
+    return small(kind, **parameters)
+
+
 def fit_tenfold(kind, x, y):
-    return small(kind).fit(column(np.repeat(x, 10)), np.repeat(y, 10))
+    return thorough(kind).fit(column(np.repeat(x, 10)), np.repeat(y, 10))
 
 
 @every_kind
@@ -78,7 +88,7 @@ def test_the_largest_targets_do_not_overflow(kind):
 @every_kind
 @pytest.mark.parametrize("sign", [1, -1])
 def test_a_first_missing_value_takes_the_heavier_child(kind, sign):
-    model = small(kind).fit(sign * column([1] * 5 + [8] * 15), [10] * 5 + [50] * 15)
+    model = thorough(kind).fit(sign * column([1] * 5 + [8] * 15), [10] * 5 + [50] * 15)
     assert_allclose(model.predict([[NAN]]), 50)
 
 
@@ -114,7 +124,7 @@ def test_an_unseen_level_counts_as_missing(kind):
 @pytest.mark.parametrize("large", [7000000001, 2**62 + 1])
 def test_integer_levels_may_be_any_size(kind, large):
     x = column([-4, 12, large, large + 1] * 20)
-    model = small(kind, categorical_features=[0]).fit(x, [1, 2, 3, 4] * 20)
+    model = thorough(kind, categorical_features=[0]).fit(x, [1, 2, 3, 4] * 20)
     assert_allclose(model.predict(x[:4]), [1, 2, 3, 4])
 
 
@@ -122,13 +132,13 @@ def test_integer_levels_may_be_any_size(kind, large):
 def test_odd_text_is_ordinary(kind, tmp_path):
     odd = ["red, dark", "9:30", "?", "it's", 'a"b', "<b>", "$x$", "날씨", "", "nan", "\udc80"]
     X = pd.DataFrame({name: pd.Series(odd * 20, dtype=object) for name in odd[:-1]})
-    small(kind).fit(X, list(range(11)) * 20).save(tmp_path / "model")
+    thorough(kind).fit(X, list(range(11)) * 20).save(tmp_path / "model")
     model = treers.load(tmp_path / "model")
     assert list(model.feature_names_in_) == odd[:-1]
-    assert_allclose(model.predict(X[:11]), range(11))
+    assert_allclose(model.predict(X[:11]), range(11), atol=1e-9)
 
 
-@pytest.mark.parametrize("kind", [treers.DecisionTreeClassifier, treers.RandomForestClassifier])
+@pytest.mark.parametrize("kind", CLASSIFIERS)
 def test_an_id_column_does_no_harm(kind):
     X, y = random_table(0, 105_000, 3, classes=2)
     plain = pd.DataFrame(X, columns=["a", "b", "c"])

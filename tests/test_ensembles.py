@@ -80,7 +80,7 @@ def test_a_warm_start_gives_the_same_forest(kind):
     assert (warm.oob_score_, len(warm.estimators_)) == (cold.oob_score_, 8)
     with pytest.warns(UserWarning, match="does not fit new trees"):
         warm.fit(X, y)
-    with pytest.raises(ValueError, match="at least the 8 trees"):
+    with pytest.raises(ValueError, match="at least the 8 that"):
         warm.set_params(n_estimators=5).fit(X, y)
     with pytest.raises(ValueError, match="same rows"):
         warm.set_params(n_estimators=9).fit(X[:100], y[:100])

@@ -17,8 +17,10 @@ def test_the_path_equals_scikit_learns(name, classes):
         getattr(library, name)(min_samples_leaf=20).cost_complexity_pruning_path(X, y, weights)
         for library in (treers, sklearn.tree)
     )
-    assert_allclose(ours.ccp_alphas, theirs.ccp_alphas, atol=1e-12)
-    assert_allclose(ours.impurities, theirs.impurities, atol=1e-12)
+    # Rounding makes scikit-learn split some pure nodes, which then go at an alpha of nearly 0.
+    real = np.flatnonzero(theirs.ccp_alphas > 1e-14)
+    assert_allclose(ours.ccp_alphas, [0, *theirs.ccp_alphas[real]], atol=1e-12)
+    assert_allclose(ours.impurities, theirs.impurities[real[0] - 1 :], atol=1e-12)
 
 
 def test_each_alpha_of_the_path_gives_its_tree():

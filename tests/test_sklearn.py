@@ -11,14 +11,17 @@ from sklearn.inspection import partial_dependence
 from sklearn.model_selection import GridSearchCV
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
-from sklearn.utils.estimator_checks import parametrize_with_checks
+from sklearn.utils.estimator_checks import check_class_weight_classifiers, parametrize_with_checks
 
 import treers
-from samples import KINDS, every_kind, mixed_frame, small
+from samples import KINDS, mixed_frame, small
 
 
 def expected_failures(estimator):
-    if not getattr(estimator, "bootstrap", False):
+    if isinstance(estimator, treers.AdaBoostClassifier):
+        reason = "the check needs min_weight_fraction_leaf, and cannot reach the stump's"
+        return {"check_class_weight_classifiers": reason}
+    if not getattr(estimator, "bootstrap", isinstance(estimator, treers.AdaBoostRegressor)):
         return {}
     reason = "a bootstrap of weighted rows is another random sample than one of repeated rows"
     return {
@@ -31,7 +34,12 @@ def test_conventions(estimator, check):
     check(estimator)
 
 
-@every_kind
+def test_adaboost_passes_the_class_weight_check_with_its_leaf_limit():
+    stump = treers.DecisionTreeClassifier(max_depth=1, min_weight_fraction_leaf=0.01)
+    check_class_weight_classifiers("AdaBoost", small(treers.AdaBoostClassifier, estimator=stump))
+
+
+@pytest.mark.parametrize("kind", [kind for kind in KINDS if "Gradient" not in kind.__name__])
 def test_parameters_have_scikit_learns_names_defaults_and_positions(kind):
     module = sklearn.tree if hasattr(sklearn.tree, kind.__name__) else sklearn.ensemble
     ours = inspect.signature(kind).parameters

@@ -1,6 +1,8 @@
 """Fast decision trees and tree ensembles that take a table as it is."""
 
+from ._adaboost import AdaBoostClassifier, AdaBoostRegressor
 from ._bagging import BaggingClassifier, BaggingRegressor
+from ._boosting import GradientBoostingClassifier, GradientBoostingRegressor
 from ._cart import DecisionTreeClassifier, DecisionTreeRegressor
 from ._core import VERSION as __version__
 from ._estimator import load
@@ -14,12 +16,16 @@ from ._impurity import entropy, gain_ratio, gini, information_gain, variance_red
 from ._tree import Tree
 
 __all__ = [
+    "AdaBoostClassifier",
+    "AdaBoostRegressor",
     "BaggingClassifier",
     "BaggingRegressor",
     "DecisionTreeClassifier",
     "DecisionTreeRegressor",
     "ExtraTreesClassifier",
     "ExtraTreesRegressor",
+    "GradientBoostingClassifier",
+    "GradientBoostingRegressor",
     "RandomForestClassifier",
     "RandomForestRegressor",
     "Tree",

@@ -10,16 +10,22 @@ from ._parameters import CLASS_WEIGHT, FLAG, NONE, Rule, parameter, share, whole
 from ._values import Array
 
 
-def _tree(kind: type) -> Any:
+def tree_parameter(kind: type) -> Any:
     rule = Rule(f"a treers.{kind.__name__}", lambda value: isinstance(value, kind))
     return parameter(None, NONE | rule, positional=True)
 
 
 @dataclass(eq=False, repr=False)
 class Wrapping(Estimator):
-    """Declares `estimator` ahead of `n_estimators`, which is their order in scikit-learn."""
+    """An ensemble of a tree that the caller may choose."""
 
-    estimator: DecisionTree | None = _tree(DecisionTreeRegressor)
+    estimator: DecisionTree | None = tree_parameter(DecisionTreeRegressor)
+
+    def _wrapped(self, default: DecisionTree) -> tuple[DecisionTree, Any]:
+        """Return a copy of the tree, and the categorical columns: the tree's unless named here."""
+        tree = default if self.estimator is None else replace(self.estimator)
+        own = self.categorical_features
+        return tree, tree.categorical_features if isinstance(own, str | None) else own
 
 
 @dataclass(eq=False, repr=False)
@@ -30,12 +36,10 @@ class Bagging(Ensemble, Wrapping):
 
     def _recipe(self) -> Recipe:
         default = DecisionTreeClassifier if isinstance(self, Classifying) else DecisionTreeRegressor
-        tree = default() if self.estimator is None else replace(self.estimator)
+        tree, categorical = self._wrapped(default())
         inner = getattr(tree, "class_weight", None)
         balance = inner == "balanced"
         class_weights = [getattr(self, "class_weight", None), None if balance else inner]
-        own = self.categorical_features
-        categorical = tree.categorical_features if isinstance(own, str | None) else own
         return Recipe(
             tree, class_weights, balance, categorical, self.max_features, self.bootstrap_features
         )
@@ -59,7 +63,7 @@ class BaggingClassifier(Classifying, Bagging):
     ['high']
     """
 
-    estimator: DecisionTree | None = _tree(DecisionTreeClassifier)
+    estimator: DecisionTree | None = tree_parameter(DecisionTreeClassifier)
     class_weight: Any = parameter(None, CLASS_WEIGHT)
     voting: str = parameter("soft", VOTING)
 

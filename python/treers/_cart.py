@@ -2,20 +2,21 @@
 
 import json
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple, Self
 
 import numpy as np
 from sklearn.utils import Bunch
 
 from ._core import Training
-from ._dataset import Dataset, read_dataset
+from ._dataset import Dataset
 from ._estimator import Classifying, Estimator, Fitted, Regressing
 from ._parameters import (
     CLASS_WEIGHT,
     NONE,
     Rule,
     check,
+    columns_per_node,
     count_of,
     draw_seed,
     number,
@@ -41,6 +42,10 @@ class Sampling(NamedTuple):
     columns: int
     bootstrap_columns: bool
     balance: bool
+
+    @classmethod
+    def everything(cls, data: Dataset) -> "Sampling":
+        return cls(len(data.target), False, data.schema.width, False, False)
 
 
 @dataclass(eq=False, repr=False)
@@ -71,7 +76,7 @@ class DecisionTree(Growing):
         data, training = self._prepare(X, y, sample_weight)
         with progress(self.verbose, type(self).__name__, 1) as show:
             model, (alpha,) = training.grow([draw_seed(self.random_state)], None, show)
-        attributes = target_attributes(data) | self._attributes(data.schema.width, alpha)
+        attributes = data.attributes() | self._attributes(data.schema.width, alpha)
         return self._adopt(Fitted(model, data.schema, attributes, {}))
 
     def cost_complexity_pruning_path(self, X: Any, y: Any, sample_weight: Any = None) -> Any:
@@ -98,25 +103,27 @@ class DecisionTree(Growing):
 
     def _prepare(self, X: Any, y: Any, sample_weight: Any) -> tuple[Dataset, Training]:
         check(self)
-        class_weight = getattr(self, "class_weight", None)
-        data = read_dataset(
-            X,
-            y,
-            sample_weight,
-            classify=isinstance(self, Classifying),
-            class_weights=[class_weight] if class_weight else [],
-            categorical=self.categorical_features,
-        )
-        everything = Sampling(len(data.target), False, data.schema.width, False, False)
-        return data, self._training(data, everything, "mean", self.n_jobs, shuffle=False)
+        data = self._read_dataset(X, y, sample_weight)
+        return data, self._training(data, Sampling.everything(data), "mean", self.n_jobs, False)
 
     def _attributes(self, columns: int, alpha: float) -> dict[str, Any]:
-        return {"max_features_": self._columns_per_node(columns), "ccp_alpha_": alpha}
+        return {"max_features_": columns_per_node(self.max_features, columns), "ccp_alpha_": alpha}
 
-    def _columns_per_node(self, columns: int) -> int:
-        if isinstance(self.max_features, str):
-            return max(1, int({"sqrt": math.sqrt, "log2": math.log2}[self.max_features](columns)))
-        return min(count_of(self.max_features, columns), columns)
+    def _members(self, ensemble: Fitted, alphas: list[float], columns: int) -> list[Any]:
+        """Make a fitted copy of this tree for each tree of an ensemble."""
+        names = ("n_outputs_", "classes_", "n_classes_")
+        shared = {name: value for name, value in ensemble.attributes.items() if name in names}
+        return [
+            replace(self)._adopt(
+                Fitted(
+                    ensemble.model.member(at),
+                    ensemble.schema,
+                    shared | self._attributes(columns, alpha),
+                    {},
+                )
+            )
+            for at, alpha in enumerate(alphas)
+        ]
 
     def _training(
         self, data: Dataset, sampling: Sampling, combine: str, n_jobs: int | None, shuffle: bool
@@ -130,7 +137,7 @@ class DecisionTree(Growing):
             "min_samples_split": count_of(self.min_samples_split, rows, math.ceil),
             "min_samples_leaf": count_of(self.min_samples_leaf, rows, math.ceil),
             "min_weight_fraction_leaf": float(self.min_weight_fraction_leaf),
-            "max_features": self._columns_per_node(sampling.columns),
+            "max_features": columns_per_node(self.max_features, sampling.columns),
             "max_leaf_nodes": self.max_leaf_nodes,
             "min_impurity_decrease": float(self.min_impurity_decrease),
             "ccp_alpha": None if self.ccp_alpha == "cv" else float(self.ccp_alpha),
@@ -145,13 +152,7 @@ class DecisionTree(Growing):
             "max_bins": self.max_bins,
             "n_jobs": n_jobs,
         }
-        return Training(data.table, data.target, data.weights, json.dumps(plan, default=int))
-
-
-def target_attributes(data: Dataset) -> dict[str, Any]:
-    if data.classes is None:
-        return {"n_outputs_": 1}
-    return {"n_outputs_": 1, "classes_": data.classes, "n_classes_": len(data.classes)}
+        return Training(data.rows(), json.dumps(plan, default=int))
 
 
 @dataclass(eq=False, repr=False)

@@ -123,7 +123,11 @@ class SparseMatrix(Container):
             matrix = matrix.copy()
             matrix.sum_duplicates()
         parts = (matrix.indptr, np.int64), (matrix.indices, np.uint32), (matrix.data, np.float64)
-        return matrix.shape, by_column, *(np.require(part, dtype, ["C", "A"]) for part, dtype in parts)
+        return (
+            matrix.shape,
+            by_column,
+            *(np.require(part, dtype, ["C", "A"]) for part, dtype in parts),
+        )
 
 
 def open_container(X: Any) -> Container:

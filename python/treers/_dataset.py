@@ -1,28 +1,131 @@
 """`X`, `y` and their weights, read together for a fit."""
 
-from dataclasses import dataclass
-from typing import Any
+from dataclasses import dataclass, field, replace
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from ._containers import Table, open_container
+from ._containers import Container, Table, open_container
 from ._schema import Schema
 from ._target import read_labels, read_values, read_weights, rescale, weigh_classes
 from ._values import Array, Floats
+
+
+class HoldOut(NamedTuple):
+    share: float
+    seed: int
 
 
 @dataclass
 class Dataset:
     """The rows of positive weight. Those of weight zero leave no trace, as if absent."""
 
-    schema: Schema
-    table: Table
+    name: str
     target: Array
     classes: Array | None
     weights: Floats | None
     # The caller's number of rows, and which of them are here, unless all are.
     given_rows: int
-    kept: Array | None
+    kept: Array | None = None
+    class_factors: Floats | None = None
+    held_out: "Dataset | None" = None
+    # Set last, once the rows are settled.
+    schema: Schema = field(init=False)
+    table: Table = field(init=False)
+
+    def rows(self) -> tuple[Table, Array, Floats | None]:
+        return self.table, self.target, self.weights
+
+    def attributes(self) -> dict[str, Any]:
+        """Describe the target as a fitted estimator does."""
+        if self.classes is None:
+            return {"n_outputs_": 1}
+        return {"n_outputs_": 1, "classes_": self.classes, "n_classes_": len(self.classes)}
+
+    def spread(self, values: Array, filler: Any) -> Array:
+        """Put values for these rows in their places among the caller's."""
+        if self.kept is None:
+            return values
+        every = np.full((self.given_rows, *values.shape[1:]), filler)
+        every[self.kept] = values
+        return every
+
+    def read_more(self, X: Any, y: Any, sample_weight: Any) -> "Dataset":
+        """Read validation rows with the same columns, classes and class weights."""
+        container = open_container(X)
+        more = _read_target(container, y, sample_weight, self.classes is not None, "_val")
+        more = more._recode(self.classes, "y_val has classes that y lacks")
+        return more._weigh(self.class_factors)._attach(self.schema, container)
+
+    def _take(self, chosen: Array) -> "Dataset":
+        rows = np.flatnonzero(chosen)
+        if len(rows) == len(self.target):
+            return self
+        weights = None if self.weights is None else self.weights[rows]
+        kept = rows if self.kept is None else self.kept[rows]
+        return replace(self, target=self.target[rows], weights=weights, kept=kept)
+
+    def _recode(self, known: Array | None, fault: str) -> "Dataset":
+        if known is None or self.classes is None:
+            return self
+        positions = {label: at for at, label in enumerate(known)}
+        if new := [label for label in self.classes if label not in positions]:
+            raise ValueError(f"{fault}: {np.array(new).tolist()}")
+        codes = np.array([positions[label] for label in self.classes], np.uint32)
+        return replace(self, target=codes[self.target], classes=known)
+
+    def _weigh(self, factors: Floats | None) -> "Dataset":
+        if factors is None:
+            return self
+        weights = factors[self.target] * (
+            1 if self.weights is None else self.weights / self.weights.max()
+        )
+        if not weights.any():
+            raise ValueError("class_weight leaves every row with a weight of zero")
+        return replace(self, weights=weights, class_factors=factors)._take(weights)
+
+    def _choose_held_out(self, hold_out: HoldOut) -> Array:
+        """Mark a share of each class, which always leaves it a row to train on."""
+        rows = len(self.target)
+        labels = np.zeros(rows, np.intp) if self.classes is None else self.target.astype(np.intp)
+        order = np.random.RandomState(hold_out.seed).permutation(rows)
+        order = order[np.argsort(labels[order], kind="stable")]
+        sizes = np.bincount(labels)
+        quotas = np.minimum(np.ceil(sizes * hold_out.share), sizes - 1)
+        places = np.arange(rows) - np.repeat(np.cumsum(sizes) - sizes, sizes)
+        held = np.zeros(rows, bool)
+        held[order] = places < np.repeat(quotas, sizes)
+        return held
+
+    def _attach(
+        self, schema: Schema, container: Container, table: Table | None = None
+    ) -> "Dataset":
+        self.schema = schema
+        self.table = (
+            schema.encode(container, "the model", self.kept, True) if table is None else table
+        )
+        self.weights = None if self.weights is None else rescale(self.weights)
+        return self
+
+
+def _read_target(
+    container: Container, y: Any, sample_weight: Any, classify: bool, suffix: str
+) -> Dataset:
+    rows, name = container.shape[0], f"y{suffix}"
+    for size, what in zip(container.shape, ("sample", "feature"), strict=True):
+        if size == 0:
+            raise ValueError(
+                f"X{suffix} has 0 {what}(s) (shape={container.shape}) while a minimum of 1 is "
+                "required."
+            )
+    target, classes = read_labels(y, name, rows) if classify else (read_values(y, name, rows), None)
+    weights = read_weights(sample_weight, f"sample_weight{suffix}", rows)
+    data = Dataset(name, target, classes, weights, rows)
+    data = data if weights is None else data._take(weights)
+    if classes is not None and data.kept is not None:
+        present, labels = np.unique(data.target.astype(np.intp), return_inverse=True)
+        data = replace(data, target=labels.astype(np.uint32), classes=classes[present])
+    return data
 
 
 def read_dataset(
@@ -33,52 +136,20 @@ def read_dataset(
     classify: bool,
     class_weights: list[Any],
     categorical: Any,
-    known: tuple[Schema, Array | None] | None = None,
+    known: tuple[Schema, Array | None] | None,
+    hold_out: HoldOut | None,
 ) -> Dataset:
     """Read the arguments of `fit`, with the schema and classes `known` from an earlier one."""
     container = open_container(X)
-    rows = container.shape[0]
-    for size, what in zip(container.shape, ("sample", "feature"), strict=True):
-        if size == 0:
-            raise ValueError(
-                f"X has 0 {what}(s) (shape={container.shape}) while a minimum of 1 is required."
-            )
-    target, classes = read_labels(y, rows) if classify else (read_values(y, "y", rows), None)
-    weights = read_weights(sample_weight, rows)
-
-    kept = None
-    if weights is not None and not weights.all():
-        kept = np.flatnonzero(weights)
-        target, weights = target[kept], weights[kept]
-        if classes is not None:
-            present, labels = np.unique(target.astype(np.intp), return_inverse=True)
-            target, classes = labels.astype(np.uint32), classes[present]
-    if known is not None and known[1] is not None and classes is not None:
-        target, classes = _recode(target, classes, known[1]), known[1]
-
-    if classes is not None and class_weights:
-        factors = np.prod([weigh_classes(each, target, classes) for each in class_weights], axis=0)
-        weights = factors[target] * (1 if weights is None else weights / weights.max())
-        if not weights.any():
-            raise ValueError("class_weight leaves every row with a weight of zero")
-        if not weights.all():
-            left = np.flatnonzero(weights)
-            target, weights, kept = (
-                target[left],
-                weights[left],
-                left if kept is None else kept[left],
-            )
-
-    if known is None:
-        schema, table = Schema.learn(container, categorical, kept)
-    else:
-        schema, table = known[0], known[0].encode(container, "warm_start", kept, by_column=True)
-    weights = None if weights is None else rescale(weights)
-    return Dataset(schema, table, target, classes, weights, rows, kept)
-
-
-def _recode(labels: Array, classes: Array, known: Array) -> Array:
-    positions = {label: at for at, label in enumerate(known)}
-    if new := [label for label in classes if label not in positions]:
-        raise ValueError(f"warm_start cannot add classes, but y has {np.array(new).tolist()}")
-    return np.array([positions[label] for label in classes], np.uint32)[labels]
+    data = _read_target(container, y, sample_weight, classify, "")
+    if known is not None:
+        data = data._recode(known[1], "warm_start cannot add classes, but y has")
+    if data.classes is not None and class_weights:
+        factors = [weigh_classes(each, data.target, data.classes) for each in class_weights]
+        data = data._weigh(np.prod(factors, axis=0))
+    held_out = None
+    if hold_out is not None and (held := data._choose_held_out(hold_out)).any():
+        data, held_out = data._take(~held), data._take(held)
+    schema, table = (known[0], None) if known else Schema.learn(container, categorical, data.kept)
+    data.held_out = held_out._attach(schema, container) if held_out else None
+    return data._attach(schema, container, table)

@@ -2,7 +2,6 @@
 
 import json
 import math
-import warnings
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -12,16 +11,17 @@ import numpy as np
 from sklearn.metrics import accuracy_score, r2_score
 
 from . import _file
-from ._cart import DecisionTree, Sampling, target_attributes
+from ._cart import DecisionTree, Sampling
 from ._core import Model, Training, draw_sample
-from ._dataset import Dataset, read_dataset
-from ._estimator import Classifying, Estimator, Fitted
+from ._dataset import Dataset
+from ._estimator import Estimator, Fitted
 from ._parameters import (
     CALLABLE,
     FLAG,
     MOST_TREES,
     NONE,
     check,
+    check_more,
     count_of,
     draw_seed,
     one_of,
@@ -83,14 +83,13 @@ class Ensemble(Estimator):
         check(self)
         recipe = self._recipe()
         earlier = self._fitted if self.warm_start and self.__sklearn_is_fitted__() else None
-        data = read_dataset(
+        data = self._read_dataset(
             X,
             y,
             sample_weight,
-            classify=isinstance(self, Classifying),
-            class_weights=[each for each in recipe.class_weights if each],
             categorical=recipe.categorical,
-            known=(earlier.schema, earlier.attributes.get("classes_")) if earlier else None,
+            class_weights=recipe.class_weights,
+            earlier=earlier,
         )
         sampling = self._sampling(recipe, data)
         shape = len(data.target), data.schema.width
@@ -106,7 +105,7 @@ class Ensemble(Estimator):
         training = recipe.tree._training(data, sampling, combine, self.n_jobs, shuffle=True)
         with progress(self.verbose, type(self).__name__, len(fresh.seeds)) as show:
             model, alphas = training.grow(fresh.seeds, earlier.model if earlier else None, show)
-        attributes = target_attributes(data)
+        attributes = data.attributes()
         if self.oob_score:
             attributes |= self._out_of_bag(data, training, model, bags[0].seeds)
         alphas = [*(earlier.private["alphas"] if earlier else ()), *alphas]
@@ -129,14 +128,7 @@ class Ensemble(Estimator):
     def _seeds(self, earlier: Fitted | None) -> list[int]:
         """Seed the trees still to grow, each by its index, so that a warm start changes none."""
         grown = len(earlier.model) if earlier else 0
-        if self.n_estimators < grown:
-            raise ValueError(
-                f"n_estimators={self.n_estimators} must be at least the {grown} trees that "
-                "warm_start keeps"
-            )
-        if self.n_estimators == grown:
-            message = "Warm-start fitting without increasing n_estimators does not fit new trees."
-            warnings.warn(message, stacklevel=3)
+        check_more(self.n_estimators, grown)
         seed = draw_seed(self.random_state)
         return [seed << 32 | index for index in range(grown, self.n_estimators)]
 
@@ -145,10 +137,7 @@ class Ensemble(Estimator):
     ) -> dict[str, Any]:
         values = training.out_of_bag(model, seeds).reshape(len(data.target), -1)
         scored = ~np.isnan(values[:, 0])
-        every = values
-        if data.kept is not None:
-            every = np.full((data.given_rows, values.shape[1]), np.nan)
-            every[data.kept] = values
+        every = data.spread(values, np.nan)
         truth = data.target[scored]
         if data.classes is None:
             metric, guess, result = r2_score, values[scored, 0], {"oob_prediction_": every[:, 0]}
@@ -183,13 +172,11 @@ class Ensemble(Estimator):
     @cached_property
     def estimators_(self) -> list[Any]:
         """The trees as fitted estimators. Each takes the ensemble's tables and gives its labels."""
-        fitted = self._fitted
-        shared = {name: v for name, v in fitted.attributes.items() if not name.startswith("oob_")}
-        tree, columns = fitted.private["tree"], fitted.private["bags"][-1].sampling["columns"]
-        return [
-            self._as_member(tree, at, shared | tree._attributes(columns, alpha))
-            for at, alpha in enumerate(fitted.private["alphas"])
-        ]
+        private = self._fitted.private
+        tree: DecisionTree = private["tree"]
+        return tree._members(
+            self._fitted, private["alphas"], private["bags"][-1].sampling["columns"]
+        )
 
     def _samples(self) -> Iterator[tuple[Array, Array]]:
         for bags in self._fitted.private["bags"]:

@@ -1,7 +1,7 @@
 """What every estimator does once it has a model: predict, describe itself, save and load."""
 
 import os
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 from typing import Any, ClassVar, Self
@@ -14,6 +14,7 @@ from sklearn.exceptions import NotFittedError
 from . import _file
 from ._containers import Table
 from ._core import Model
+from ._dataset import Dataset, HoldOut, read_dataset
 from ._parameters import COLUMNS, FLAG, NONE, SEED, one_of, parameter, whole
 from ._schema import Feature, Schema
 from ._tree import Tree
@@ -82,12 +83,39 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
         self.__dict__ = state
         return self
 
+    def _read_dataset(
+        self,
+        X: Any,
+        y: Any,
+        sample_weight: Any,
+        *,
+        categorical: Any = None,
+        class_weights: list[Any] | None = None,
+        earlier: Fitted | None = None,
+        hold_out: HoldOut | None = None,
+    ) -> Dataset:
+        """Read the arguments of `fit`, by default with this estimator's own settings."""
+        weights = [getattr(self, "class_weight", None)] if class_weights is None else class_weights
+        return read_dataset(
+            X,
+            y,
+            sample_weight,
+            classify=isinstance(self, Classifying),
+            class_weights=[each for each in weights if each],
+            categorical=self.categorical_features if categorical is None else categorical,
+            known=(earlier.schema, earlier.attributes.get("classes_")) if earlier else None,
+            hold_out=hold_out,
+        )
+
     def _read(self, X: Any) -> Table:
         return self._fitted.schema.read(X, type(self).__name__)
 
+    def _shape(self, raw: Floats) -> Floats:
+        return raw
+
     def predict_raw(self, X: Any) -> Floats:
-        """Return the trees' combined output for each row: class shares, or a value."""
-        return self._fitted.model.values(self._read(X), self.n_jobs)
+        """Return the trees' combined output before any link: a margin, class shares or a value."""
+        return self._shape(self._fitted.model.raw(self._read(X), self.n_jobs))
 
     def _leaves(self, X: Any) -> Array:
         model = self._fitted.model
@@ -129,13 +157,6 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
         if data := self.__dict__.pop("_state", None):
             self._adopt(_from_bytes(data)._fitted)
 
-    def _as_member(self, template: "Estimator", at: int, attributes: dict[str, Any]) -> Any:
-        """Make a copy of `template` whose model is one of this estimator's trees."""
-        fitted = self._fitted
-        return replace(template)._adopt(
-            Fitted(fitted.model.member(at), fitted.schema, attributes, {})
-        )
-
 
 def _from_bytes(data: bytes) -> Any:
     model, attachments = Model.from_bytes(data)
@@ -168,12 +189,12 @@ class Classifying(ClassifierMixin, Estimator):  # type: ignore[misc]
         positions = self._fitted.model.classes(self._read(X), self.n_jobs)
         return self.classes_[positions]
 
-    def predict_raw(self, X: Any) -> Floats:
-        return super().predict_raw(X).reshape(-1, self.n_classes_)
+    def _shape(self, raw: Floats) -> Floats:
+        return raw.reshape(-1, self.n_classes_)
 
     def predict_proba(self, X: Any) -> Floats:
         """Return the probability of each class for each row, in the order of `classes_`."""
-        return self.predict_raw(X)
+        return self._fitted.model.values(self._read(X), self.n_jobs).reshape(-1, self.n_classes_)
 
     def predict_log_proba(self, X: Any) -> Floats:
         """Return the natural logarithm of `predict_proba`."""
@@ -184,4 +205,4 @@ class Classifying(ClassifierMixin, Estimator):  # type: ignore[misc]
 class Regressing(RegressorMixin, Estimator):  # type: ignore[misc]
     def predict(self, X: Any) -> Floats:
         """Return the predicted value of each row."""
-        return self.predict_raw(X)
+        return self._fitted.model.values(self._read(X), self.n_jobs)

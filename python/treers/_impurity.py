@@ -29,7 +29,7 @@ def _branches(x: Any) -> Array:
 
 def _gain_and_split(x: Any, y: Any) -> tuple[float, float]:
     branches = _branches(x)
-    return _core.gain_and_split(branches, read_labels(y, len(branches))[0])
+    return _core.gain_and_split(branches, read_labels(y, "y", len(branches))[0])
 
 
 def gini(counts: Any) -> float:

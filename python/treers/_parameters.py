@@ -1,7 +1,8 @@
 """Parameters, each declared once: a dataclass field with its default and what it accepts."""
 
 import math
-from collections.abc import Callable, Iterable, Mapping
+import warnings
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, field, fields, is_dataclass
 from numbers import Integral, Real
 from typing import Any
@@ -56,9 +57,12 @@ SEED = (
         "a NumPy generator", lambda v: isinstance(v, np.random.RandomState | np.random.Generator)
     )
 )
-COLUMNS = one_of("from_dtype", None) | Rule(
-    "a list of names, positions or booleans",
-    lambda value: isinstance(value, Iterable) and not isinstance(value, str),
+COLLECTION = Rule(
+    "a list", lambda value: isinstance(value, Collection) and not isinstance(value, str)
+)
+COLUMNS = one_of("from_dtype", None) | COLLECTION
+RATE = Rule(
+    "a number above 0 and up to 1e6", lambda value: number(0, 1e6).holds(value) and value > 0
 )
 CLASS_WEIGHT = one_of(None, "balanced") | Rule(
     "a dict from classes to weights of 0 or more",
@@ -87,6 +91,23 @@ def count_of(value: Any, total: int, rounding: Callable[[float], int] = math.flo
     if value is None:
         return total
     return int(value) if is_whole(value) else max(1, rounding(value * total))
+
+
+def columns_per_node(max_features: Any, columns: int) -> int:
+    if isinstance(max_features, str):
+        return max(1, int({"sqrt": math.sqrt, "log2": math.log2}[max_features](columns)))
+    return min(count_of(max_features, columns), columns)
+
+
+def check_more(n_estimators: int, kept: int) -> None:
+    """Check that a warm start that keeps some trees or rounds adds to them."""
+    if n_estimators < kept:
+        raise ValueError(
+            f"n_estimators={n_estimators} must be at least the {kept} that warm_start keeps"
+        )
+    if n_estimators == kept:
+        message = "Warm-start fitting without increasing n_estimators does not fit new trees."
+        warnings.warn(message, stacklevel=3)
 
 
 def draw_seed(random_state: Any) -> int:

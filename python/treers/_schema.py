@@ -1,5 +1,6 @@
 """The one table reader: what a fit learns about its columns, and how tables become floats."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from numbers import Integral
 from typing import Any
@@ -77,17 +78,22 @@ def _choose(wanted: Any, table: Container) -> set[int]:
         if len(items) != width:
             raise ValueError(f"categorical_features is a mask of {len(items)}, for {width} columns")
         return set(np.flatnonzero(items).tolist())
-    positions = {name: at for at, name in enumerate(table.names or ())}
-    chosen = set()
+    return set(locate(items, table.names, width, "categorical_features"))
+
+
+def locate(items: Iterable[Any], names: list[Level] | None, width: int, owner: str) -> list[int]:
+    """Turn columns' names or positions into positions."""
+    positions = {name: at for at, name in enumerate(names or ())}
+    found = []
     for item in items:
         at = int(item) if isinstance(item, Integral) else positions.get(item, width)
         if not -width <= at < width:
-            raise ValueError(f"categorical_features has {item!r}, which is not a column of X")
-        chosen.add(at % width)
-    return chosen
+            raise ValueError(f"{owner} has {item!r}, which is not a column of X")
+        found.append(at % width)
+    return found
 
 
-def _label(names: list[Level] | None, at: int) -> str:
+def column_label(names: list[Level] | None, at: int) -> str:
     return f"column {at if names is None else names[at]!r}"
 
 
@@ -107,7 +113,7 @@ class Schema:
         chosen = _choose(categorical, table)
         schema, columns = cls(table.shape[1], table.names, {}), {}
         for at in sorted(chosen) if table.numeric() else range(schema.width):
-            label = _label(schema.names, at)
+            label = column_label(schema.names, at)
             column = read_column(table.column(at), label, at in chosen)
             feature = _learn_feature(column, at in chosen, rows)
             columns[at] = feature.encode(column, label)
@@ -137,7 +143,7 @@ class Schema:
             )
         columns = {}
         for at in self.features if table.numeric() else range(self.width):
-            feature, label = self.features.get(at, _PLAIN), _label(self.names, at)
+            feature, label = self.features.get(at, _PLAIN), column_label(self.names, at)
             column = read_column(table.column(at), label, feature.levels is not None)
             columns[at] = feature.encode(column, label)
         return table.assemble(columns, rows, by_column)

@@ -21,7 +21,7 @@ def _vector(values: Any, name: str, rows: int) -> Array:
     if sparse.issparse(values):
         raise ValueError(f"{name} is sparse: pass a dense column")
     array = as_array(values)
-    if name == "y" and array.shape[1:] == (1,):
+    if name in ("y", "y_val") and array.shape[1:] == (1,):
         message = "A column-vector y was passed when a 1d array was expected. Pass y.ravel()."
         warnings.warn(message, DataConversionWarning, stacklevel=2)
         array = array[:, 0]
@@ -32,7 +32,7 @@ def _vector(values: Any, name: str, rows: int) -> Array:
     return array
 
 
-def _refuse(bad: Array, name: str, fault: str) -> None:
+def refuse(bad: Array, name: str, fault: str) -> None:
     if bad.any():
         raise ValueError(f"{name} is {fault} in row {bad.argmax()} (counting from 0)")
 
@@ -41,30 +41,32 @@ def read_values(values: Any, name: str, rows: int) -> Floats:
     """Read a column of finite numbers."""
     column = read_column(_vector(values, name, rows), name, as_category=False)
     if isinstance(column, Coded) and not column.levels:
-        _refuse(column.codes < 0, name, "missing (NaN)")
+        refuse(column.codes < 0, name, "missing (NaN)")
     if column.kind != NUMBER:
         raise ValueError(f"{name} must hold numbers, but holds {column.kind}")
     numbers = column.lookup(column.levels) if isinstance(column, Coded) else column.values
-    _refuse(~np.isfinite(numbers), name, "missing (NaN) or infinite")
+    refuse(~np.isfinite(numbers), name, "missing (NaN) or infinite")
     return np.require(numbers, np.float64, ["C", "A"])
 
 
-def read_labels(y: Any, rows: int) -> tuple[Array, Array]:
+def read_labels(y: Any, name: str, rows: int) -> tuple[Array, Array]:
     """Return each row's position among the sorted classes, and those in their own type."""
-    array = _vector(y, "y", rows)
+    array = _vector(y, name, rows)
     if array.dtype.kind in "fc":
-        read_values(array, "y", rows)
+        read_values(array, name, rows)
         if (array != np.trunc(array)).any():
-            raise ValueError("Unknown label type: y is continuous. Use a regressor, or bin it.")
+            raise ValueError(
+                f"Unknown label type: {name} is continuous. Use a regressor, or bin it."
+            )
     codes, cells = factorize(array)
     # Reading the distinct labels as a column refuses mixed and unusable ones.
-    column = read_column(np.fromiter(cells, object, len(cells)), "y", as_category=True)
+    column = read_column(np.fromiter(cells, object, len(cells)), name, as_category=True)
     assert isinstance(column, Coded)
-    _refuse((column.codes < 0)[codes], "y", "missing")
+    refuse((column.codes < 0)[codes], name, "missing")
     if column.kind == NUMBER and array.dtype == object:
-        return read_labels(_unbox(cells, column)[codes], rows)
+        return read_labels(_unbox(cells, column)[codes], name, rows)
     if column.kind == DURATION:
-        raise ValueError("Unknown label type: y holds durations. Convert them to numbers.")
+        raise ValueError(f"Unknown label type: {name} holds durations. Convert them to numbers.")
     order = sorted(range(len(cells)), key=lambda at: column.levels[column.codes[at]])
     as_given = isinstance(y, list | tuple) and isinstance(cells[0], str)
     classes = np.array([cells[at] for at in order], None if as_given else array.dtype)
@@ -77,14 +79,14 @@ def _unbox(cells: list[Any], column: Coded) -> Array:
     return column.lookup(column.levels) if array.dtype == object else array
 
 
-def read_weights(weights: Any, rows: int) -> Floats | None:
+def read_weights(weights: Any, name: str, rows: int) -> Floats | None:
     if weights is None:
         return None
     weights = np.full(rows, weights) if np.isscalar(weights) else weights
-    values = read_values(weights, "sample_weight", rows)
-    _refuse(values < 0, "sample_weight", "negative")
+    values = read_values(weights, name, rows)
+    refuse(values < 0, name, "negative")
     if not values.any():
-        raise ValueError("every sample_weight is zero: at least one must be positive")
+        raise ValueError(f"every {name} is zero: at least one must be positive")
     return values
 
 

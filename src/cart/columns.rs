@@ -11,10 +11,7 @@ use crate::error::Result;
 use crate::lanes::{LANES, PADDING};
 use crate::memory::provide;
 use crate::random::Random;
-use crate::split::{BARRED, Statistics, Subsets, Sweep};
-
-/// Subsets of a column with more levels than this compete on the gain that chance cannot explain.
-const MOST_TRUSTED_LEVELS: u32 = 10;
+use crate::split::{BARRED, MOST_TRUSTED_LEVELS, Statistics, Subsets, Sweep};
 
 #[derive(Clone, Copy)]
 pub struct Question<'a> {

@@ -18,6 +18,7 @@ use crate::data::{Ranked, Row};
 use crate::error::{Error, Result};
 use crate::impurity::Impurity;
 use crate::job::{Job, Spares};
+use crate::lanes::power_of_two;
 use crate::memory::zeroed;
 use crate::model::{Schema, Tree};
 use crate::split::Objective;
@@ -118,7 +119,7 @@ impl<'a> Learner<'a> {
         if rows != data.rows() || !known {
             return Err(Error::Input("y does not fit X and the schema".into()));
         }
-        let scale = f64::from_bits(largest.to_bits() >> 52 << 52);
+        let scale = power_of_two(largest);
         let (scratch, searchers) = Default::default();
         Ok(Self { data, schema, target, params, scale, scratch, searchers })
     }

@@ -11,7 +11,7 @@ use crate::memory::{collect, provide, zeroed};
 
 /// In a column with more levels than this, those seen only once are pooled with the missing
 /// values. They could only be memorised, and together they show where new levels belong.
-const MOST_UNPOOLED_LEVELS: u32 = 32;
+pub const MOST_UNPOOLED_LEVELS: u32 = 32;
 
 pub enum Keys {
     Bytes(Vec<u8>),
@@ -147,7 +147,7 @@ impl Column {
             *key = value.min(levels.into()) as u32;
         }
         if levels > MOST_UNPOOLED_LEVELS {
-            let counts = count(keys, levels)?;
+            let counts = count_keys(keys, levels)?;
             keys.iter_mut().filter(|key| counts[**key as usize] == 1).for_each(|key| *key = levels);
         }
         Ok(Self { keys: Keys::dense(keys)?, missing: levels, categorical: true, edges: None })
@@ -175,7 +175,7 @@ impl Column {
         let mut missing = distinct.len() as u32;
         let mut edges = None;
         if let Some(bins) = max_bins.filter(|&bins| bins < distinct.len()) {
-            let mut counts = count(keys, missing)?;
+            let mut counts = count_keys(keys, missing)?;
             counts[keys[len - 1] as usize] += (rows - len) as u32;
             let edges = edges.insert(bins::edges(&distinct, &counts[..distinct.len()], bins));
             let mut bin = 0;
@@ -198,7 +198,7 @@ impl Column {
     }
 }
 
-fn count(keys: &[u32], missing: u32) -> Result<Vec<u32>> {
+pub fn count_keys(keys: &[u32], missing: u32) -> Result<Vec<u32>> {
     let mut counts = zeroed(missing as usize + 1)?;
     keys.iter().for_each(|&key| counts[key as usize] += 1);
     Ok(counts)

@@ -3,13 +3,17 @@
 
 mod bins;
 mod column;
+mod edges;
 mod ranked;
 mod ranks;
 mod rows;
 pub(crate) mod sort;
 mod table;
 
-pub(crate) use bins::midpoint;
+pub(crate) use bins::{edges as bin_edges, midpoint};
+pub(crate) use column::{MOST_UNPOOLED_LEVELS, count_keys};
+pub(crate) use edges::{Edges, ordered, unordered};
 pub use ranked::Ranked;
+pub(crate) use ranks::rank;
 pub(crate) use rows::{NodeRows, Row};
 pub use table::{Sparse, Table, Values};

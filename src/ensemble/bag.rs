@@ -30,7 +30,7 @@ pub struct Bagger<'a> {
 
 /// Draws rows in proportion to weight, by Chen and Asau's indexed search. Unlike an alias table,
 /// it gives the same draws when the weights change by rounding.
-struct Lottery {
+pub struct Lottery {
     /// Running sums of the weights, scaled to end at the number of rows.
     ends: Vec<f64>,
     /// For each whole number, the first row that ends after it.
@@ -38,7 +38,7 @@ struct Lottery {
 }
 
 impl Lottery {
-    fn new(weights: &[f64]) -> Result<Self> {
+    pub fn new(weights: &[f64]) -> Result<Self> {
         let (scale, mut sum) = (weights.len() as f64 / weights.iter().sum::<f64>(), 0.0);
         let mut ends = collect(weights.iter().map(|weight| {
             sum += weight;
@@ -53,10 +53,15 @@ impl Lottery {
         Ok(Self { ends, guide })
     }
 
-    fn draw(&self, random: &mut Random) -> usize {
-        let point = random.unit() * self.ends.len() as f64;
-        let [first, last] = [0, 1].map(|next| self.guide[point as usize + next] as usize);
-        first + self.ends[first..last].partition_point(|&end| end <= point)
+    /// How often each row comes up in `draws` draws of a `unit` number in [0, 1).
+    pub fn counts(&self, draws: usize, mut unit: impl FnMut() -> f64) -> Result<Vec<u32>> {
+        let mut counts = zeroed(self.ends.len())?;
+        for _ in 0..draws {
+            let point = unit() * self.ends.len() as f64;
+            let [first, last] = [0, 1].map(|next| self.guide[point as usize + next] as usize);
+            counts[first + self.ends[first..last].partition_point(|&end| end <= point)] += 1;
+        }
+        Ok(counts)
     }
 }
 
@@ -82,12 +87,10 @@ impl<'a> Bagger<'a> {
     pub fn counts(&self, seed: u64) -> Result<Vec<u32>> {
         let Sampling { rows, bootstrap, .. } = *self.sampling;
         let mut random = Random::new(seed, 0);
-        let Some(lottery) = &self.lottery else {
-            return draw(self.shape.0, rows as usize, bootstrap, random);
-        };
-        let mut counts = zeroed(self.shape.0)?;
-        (0..rows).for_each(|_| counts[lottery.draw(&mut random)] += 1);
-        Ok(counts)
+        match &self.lottery {
+            Some(lottery) => lottery.counts(rows as usize, || random.unit()),
+            None => draw(self.shape.0, rows as usize, bootstrap, random),
+        }
     }
 
     pub fn columns(&self, seed: u64) -> Result<Vec<u32>> {

@@ -1,57 +1,7 @@
-//! Bagging (Breiman 1996): trees grown on random samples, and averaged.
-//!
-//! A random forest (Breiman 2001) is bagging of trees that draw columns at each node, and a single
-//! tree is one bag with everything in it. A tree depends on its own seed and nothing else.
+//! Ensembles that are recipes over a tree learner.
 
+pub mod adaboost;
 mod bag;
-
-use std::sync::Arc;
+pub mod bagging;
 
 pub use bag::{Bagger, Sampling};
-
-use crate::cart::{Learner, Sample};
-use crate::data::Table;
-use crate::error::Result;
-use crate::job::Job;
-use crate::memory::zeroed;
-use crate::model::{Model, Tree};
-use crate::predict;
-
-/// A tree for each seed, with the `ccp_alpha` that pruned it.
-pub fn grow(
-    learner: &Learner,
-    bagger: &Bagger,
-    seeds: &[u64],
-    job: &Job,
-) -> Result<Vec<(Arc<Tree>, f64)>> {
-    // Whole trees are the cheapest tasks. The last few are spread, so that no thread waits.
-    let whole = seeds.len() - (seeds.len() % job.threads);
-    job.map(seeds.iter().enumerate(), |(at, &seed)| {
-        let fit = |sample: &Sample| learner.fit(sample, at >= whole, job);
-        bagger.with_sample(seed, fit).map(|(tree, alpha)| (Arc::new(tree), alpha))
-    })
-}
-
-/// Each training row's prediction by the trees that did not see it, or NaN if all did.
-pub fn out_of_bag(
-    model: &Model,
-    table: &Table,
-    bagger: &Bagger,
-    seeds: &[u64],
-    job: &Job,
-) -> Result<Vec<f64>> {
-    let unseen = job.map(seeds, |&seed| {
-        let counts = bagger.counts(seed)?;
-        let mut bits: Vec<u64> = zeroed(counts.len().div_ceil(64))?;
-        for (word, counts) in bits.iter_mut().zip(counts.chunks(64)) {
-            *word = counts.iter().rfold(0, |word, &count| word << 1 | u64::from(count == 0));
-        }
-        Ok(bits)
-    })?;
-    predict::values_among(
-        model,
-        table,
-        |tree, row| unseen[tree][row / 64] >> (row % 64) & 1 == 1,
-        job,
-    )
-}

@@ -95,7 +95,9 @@ impl<'a> Builder<'a> {
     #[inline]
     fn test(&mut self, column: u32, test: &Test) -> Result<(Kind, u64)> {
         match (test, self.schema.levels.get(column as usize)) {
-            (Test::Threshold(threshold), Some(None)) => Ok((Kind::Threshold, threshold.to_bits())),
+            (Test::Threshold(threshold), Some(None)) if !threshold.is_nan() => {
+                Ok((Kind::Threshold, threshold.to_bits()))
+            }
             (Test::Subset(levels), Some(Some(count))) => {
                 let known = levels.is_sorted() && levels.last().is_some_and(|last| last < count);
                 require(known, "a test has unknown levels")?;

@@ -35,7 +35,7 @@ pub fn write(model: &Model, attachments: Vec<Vec<u8>>, job: &Job) -> Result<Vec<
     let contents = Contents {
         schema: Schema::clone(&model.schema),
         impurity: model.impurity,
-        combine: model.combine,
+        combine: model.combine.clone(),
         attachments: lengths(&attachments),
         trees: lengths(&trees),
     };
@@ -101,9 +101,11 @@ fn read_body<'a>(mut body: &'a [u8], job: &Job) -> Result<(Model, Vec<&'a [u8]>)
         pieces.collect::<Option<Vec<_>>>().ok_or(Error::Damaged("a length is out of range"))
     };
     let (attachments, trees) = (cut(attachments)?, cut(trees)?);
-    require(body.is_empty() && !trees.is_empty(), "its trees do not fill it")?;
+    require(body.is_empty(), "its trees do not fill it")?;
     let trees = job.map(trees, |bytes| read_tree(bytes, &schema).map(Arc::new))?;
-    Ok((Model { schema: Arc::new(schema), impurity, combine, trees }, attachments))
+    let model = Model { schema: Arc::new(schema), impurity, combine, trees };
+    require(model.is_consistent(), "its trees do not fit together")?;
+    Ok((model, attachments))
 }
 
 fn read_tree(mut bytes: &[u8], schema: &Schema) -> Result<Tree> {

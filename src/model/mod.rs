@@ -25,7 +25,7 @@ pub const MOST_CLASSES: u32 = 1_000_000;
 pub struct Schema {
     /// For each column, its number of levels if it holds unordered categories.
     pub levels: Vec<Option<u32>>,
-    /// The number of classes, or none for a numeric target.
+    /// The number of classes, or none if leaves hold values.
     pub classes: Option<u32>,
 }
 
@@ -49,14 +49,30 @@ impl Schema {
     }
 }
 
-/// How the trees' leaves become one prediction.
+/// What turns a sum of trees into a prediction.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Link {
+    Identity,
+    Exp,
+    /// One score gives the probabilities of two classes.
+    Logistic,
+    Softmax,
+}
+
+/// How the trees' leaves become one prediction.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Combine {
     /// The mean of their values or class shares.
     Mean,
     /// The share of trees that favour each class.
     Vote,
+    /// A base score for each output, plus the trees, which take the outputs in turn.
+    Sum { base: Vec<f64>, link: Link },
+    /// The weighted share of trees that favour each class.
+    Samme { weights: Vec<f64> },
+    /// The weighted median of their values.
+    Median { weights: Vec<f64> },
 }
 
 /// A single tree is a model with one tree.
@@ -69,12 +85,71 @@ pub struct Model {
 }
 
 impl Model {
-    /// Each column's share of a tree's gain, averaged over the trees that gain anything.
+    /// Raw scores for each row.
+    pub fn outputs(&self) -> usize {
+        match &self.combine {
+            Combine::Sum { base, .. } => base.len(),
+            _ => self.schema.outputs(),
+        }
+    }
+
+    /// Predicted numbers for each row.
+    pub fn width(&self) -> usize {
+        match self.combine {
+            Combine::Sum { link: Link::Logistic, .. } => 2,
+            _ => self.outputs(),
+        }
+    }
+
+    /// Whether the trees are the kind and number that `combine` needs.
+    pub fn is_consistent(&self) -> bool {
+        let (trees, values) = (self.trees.len(), self.schema.classes.is_none());
+        trees > 0
+            && match &self.combine {
+                Combine::Mean => true,
+                Combine::Vote => !values,
+                Combine::Sum { base, link } => {
+                    values
+                        && trees.checked_rem(base.len()) == Some(0)
+                        && (base.len() == 1 || *link == Link::Softmax)
+                }
+                Combine::Samme { weights } => !values && weights.len() == trees,
+                Combine::Median { weights } => values && weights.len() == trees,
+            }
+    }
+
+    /// Some of the trees as a model. A sum keeps its base score only with its first tree.
+    pub fn part(&self, range: std::ops::Range<usize>) -> Option<Self> {
+        let combine = match &self.combine {
+            Combine::Sum { base, link } if range.start > 0 => {
+                Combine::Sum { base: vec![0.0; base.len()], link: *link }
+            }
+            Combine::Samme { weights } => {
+                Combine::Samme { weights: weights.get(range.clone())?.to_vec() }
+            }
+            Combine::Median { weights } => {
+                Combine::Median { weights: weights.get(range.clone())?.to_vec() }
+            }
+            same => same.clone(),
+        };
+        let (schema, trees) = (self.schema.clone(), self.trees.get(range)?.to_vec());
+        Some(Self { schema, impurity: self.impurity, combine, trees }).filter(Self::is_consistent)
+    }
+
+    /// Each column's share of the gain. In a sum, gains add up; otherwise each tree counts by its
+    /// weight, whatever it gains.
     pub fn importances(&self) -> Vec<f64> {
         let mut shares = vec![0.0; self.schema.levels.len()];
-        for tree in &self.trees {
+        for (at, tree) in self.trees.iter().enumerate() {
             let total: f64 = tree.gains().iter().map(|gain| gain.1).sum();
-            tree.gains().iter().for_each(|&(at, gain)| shares[at as usize] += gain / total);
+            let weight = match &self.combine {
+                Combine::Mean | Combine::Vote => 1.0,
+                Combine::Sum { .. } => total,
+                Combine::Samme { weights } | Combine::Median { weights } => weights[at].max(1e-100),
+            };
+            tree.gains()
+                .iter()
+                .for_each(|&(at, gain)| shares[at as usize] += weight * (gain / total));
         }
         let total = shares.iter().sum::<f64>().max(f64::MIN_POSITIVE);
         shares.iter().map(|share| share / total).collect()

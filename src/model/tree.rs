@@ -57,6 +57,12 @@ impl Node {
         self.offset == 0
     }
 
+    /// A leaf's value, in a tree whose leaves are values.
+    #[inline(always)]
+    pub fn value(&self) -> f64 {
+        f64::from_bits(self.payload)
+    }
+
     /// The column tested. A leaf gives 0.
     #[inline(always)]
     pub fn column(&self) -> usize {
@@ -218,7 +224,7 @@ impl Tree {
         if node.is(Kind::Class) {
             Leaf::Class(node.payload as u32)
         } else if node.is(Kind::Value) {
-            Leaf::Value(f64::from_bits(node.payload))
+            Leaf::Value(node.value())
         } else {
             Leaf::Shares(self.shares[node.range()].into())
         }

@@ -6,8 +6,8 @@ use super::walk::Block;
 use crate::data::Table;
 use crate::error::Result;
 use crate::job::{Job, Spares};
-use crate::memory::provide;
-use crate::model::{Model, Node};
+use crate::memory::{provide, zeroed};
+use crate::model::{Combine, Model, Node};
 
 /// Every tree is fetched into cache once per block, and the block once per tree.
 const BLOCK_ROWS: usize = 16_384;
@@ -24,24 +24,36 @@ pub struct Rows<'a> {
     job: &'a Job<'a>,
 }
 
-/// Hands out blocks of rows, each with its part of `out`, which has `width` items per row.
-pub fn for_each<T: Send>(
+/// Hands out blocks of rows, each with its part of the result, which has `width` items per row.
+/// Work that is `tiled` keeps to small blocks by itself.
+pub fn for_each<T: Send + bytemuck::Zeroable>(
     model: &Model,
     table: &Table,
-    (out, width): (&mut [T], usize),
+    width: usize,
+    tiled: bool,
     job: &Job,
     work: impl Fn(&Rows, &mut [T]) -> Result<()> + Sync,
-) -> Result<()> {
+) -> Result<Vec<T>> {
     let (rows, columns) = table.shape();
     model.schema.check(columns)?;
-    let most = (BLOCK_CELLS / columns.max(model.schema.outputs())).clamp(1, BLOCK_ROWS);
+    let mut out = zeroed(rows * width)?;
+    let held = if let Combine::Median { weights } = &model.combine {
+        weights.len()
+    } else {
+        model.outputs()
+    };
+    let most = (BLOCK_CELLS / held.max(if tiled { 1 } else { columns })).clamp(1, BLOCK_ROWS);
     let blocks = rows.div_ceil(most).next_multiple_of(job.threads);
     let size = rows.div_ceil(blocks.max(1)).max(1);
     let copies = &Spares::default();
-    job.map(out.chunks_mut(size * width).zip((0..).step_by(size)), |(out, start)| {
-        work(&Rows { range: start..rows.min(start + size), model, table, copies, job }, out)
-    })?;
-    Ok(())
+    job.map_if(
+        blocks > 1,
+        out.chunks_mut(size * width).zip((0..).step_by(size)),
+        |(out, start)| {
+            work(&Rows { range: start..rows.min(start + size), model, table, copies, job }, out)
+        },
+    )?;
+    Ok(out)
 }
 
 impl<'a> Rows<'a> {

@@ -4,123 +4,151 @@
 //! on any number of threads.
 
 mod blocks;
+mod combine;
+pub mod link;
+mod replay;
 mod walk;
 
+use std::sync::OnceLock;
+
 use blocks::Rows;
+use replay::Replay;
 
 use crate::data::Table;
 use crate::error::Result;
-use crate::job::Job;
+use crate::job::{Job, Spares};
 use crate::memory::{push, zeroed};
-use crate::model::{Combine, Model};
+use crate::model::{Combine, Link, Model};
 
-/// What a tree counts for in a sum: a power of two, which is exact, that keeps it from overflowing.
-fn weight(model: &Model) -> f64 {
-    1.0 / model.trees.len().next_power_of_two() as f64
+/// Fewer rows than this walk down even the smallest trees.
+const LEAST_REPLAYED_ROWS: usize = 24;
+
+/// A model, and what has been derived from it for speed.
+pub struct Predictor {
+    pub model: Model,
+    replay: OnceLock<Option<Replay>>,
 }
 
-/// Adds up the `wanted` trees' values, shares or votes for each row.
-fn sum(
-    model: &Model,
-    rows: &Rows,
-    wanted: impl Fn(usize, usize) -> bool,
-    out: &mut [f64],
-) -> Result<()> {
-    let (outputs, votes) = (model.schema.outputs(), model.combine == Combine::Vote);
-    let weight = weight(model);
-    rows.walk(wanted, |tree, row, node| {
-        let (leaf, out) = (model.trees[tree].leaf(node), &mut out[row * outputs..][..outputs]);
-        if votes { out[leaf.favourite()] += weight } else { leaf.add_to(out, weight) }
-    })
-}
-
-fn mean(model: &Model, rows: &Rows, out: &mut [f64]) -> Result<()> {
-    sum(model, rows, |_, _| true, out)?;
-    let total = weight(model) * model.trees.len() as f64;
-    out.iter_mut().for_each(|out| *out /= total);
-    Ok(())
-}
-
-/// A value, or class shares, for each row.
-pub fn values(model: &Model, table: &Table, job: &Job) -> Result<Vec<f64>> {
-    let outputs = model.schema.outputs();
-    let mut out = zeroed(table.shape().0 * outputs)?;
-    blocks::for_each(model, table, (&mut out, outputs), job, |rows, out| mean(model, rows, out))?;
-    Ok(out)
-}
-
-/// The likeliest class of each row, the first of equals.
-pub fn classes(model: &Model, table: &Table, job: &Job) -> Result<Vec<isize>> {
-    let outputs = model.schema.outputs();
-    let mut out = zeroed(table.shape().0)?;
-    blocks::for_each(model, table, (&mut out, 1), job, |rows, out| {
-        let mut shares = zeroed(out.len() * outputs)?;
-        mean(model, rows, &mut shares)?;
-        for (out, shares) in out.iter_mut().zip(shares.chunks_exact(outputs)) {
-            let mut best = f64::NEG_INFINITY;
-            for (class, &share) in (0..).zip(shares) {
-                *out = std::hint::select_unpredictable(share > best, class, *out);
-                best = best.max(share);
-            }
-        }
-        Ok(())
-    })?;
-    Ok(out)
-}
-
-/// Like [`values`], from only the trees that `heard(tree, row)`. NaN where there are none.
-pub fn values_among(
-    model: &Model,
-    table: &Table,
-    heard: impl Fn(usize, usize) -> bool + Sync,
-    job: &Job,
-) -> Result<Vec<f64>> {
-    let outputs = model.schema.outputs();
-    let mut out = zeroed(table.shape().0 * outputs)?;
-    blocks::for_each(model, table, (&mut out, outputs), job, |rows, out| {
-        sum(model, rows, |tree, row| heard(tree, rows.range.start + row), out)?;
-        for (out, row) in out.chunks_exact_mut(outputs).zip(rows.range.clone()) {
-            let trees = (0..model.trees.len()).filter(|&tree| heard(tree, row)).count();
-            out.iter_mut().for_each(|out| *out /= weight(model) * trees as f64);
-        }
-        Ok(())
-    })?;
-    Ok(out)
-}
-
-/// The number of the leaf that each row reaches in each tree.
-pub fn leaves(model: &Model, table: &Table, job: &Job) -> Result<Vec<isize>> {
-    let trees = model.trees.len();
-    let mut out = zeroed(table.shape().0 * trees)?;
-    blocks::for_each(model, table, (&mut out, trees), job, |rows, out| {
-        rows.walk(
-            |_, _| true,
-            |tree, row, leaf| {
-                let bytes =
-                    std::ptr::from_ref(leaf).addr() - model.trees[tree].nodes().as_ptr().addr();
-                out[row * trees + tree] = (bytes / size_of_val(leaf)) as isize;
-            },
-        )
-    })?;
-    Ok(out)
-}
-
-/// The nodes that each row passes, numbered through all trees, as compressed rows: where each row
-/// starts, and the nodes.
-pub fn paths(model: &Model, table: &Table, job: &Job) -> Result<(Vec<isize>, Vec<isize>)> {
-    let (rows, columns) = table.shape();
-    model.schema.check(columns)?;
-    let (mut starts, mut nodes) = (zeroed(rows + 1)?, Vec::new());
-    for row in 0..rows {
-        job.check()?;
-        let mut first = 0;
-        for tree in &model.trees {
-            for at in tree.path(|column| table.get(row, column)) {
-                push(&mut nodes, (first + at) as isize)?;
-            }
-            first += tree.nodes().len();
-        }
-        starts[row + 1] = nodes.len() as isize;
+impl From<Model> for Predictor {
+    fn from(model: Model) -> Self {
+        Self { model, replay: OnceLock::new() }
     }
-    Ok((starts, nodes))
+}
+
+impl Predictor {
+    /// Calls `work` with a way to fill in raw scores for a block of rows, and with its part of the
+    /// result, which has `width` items for each row.
+    fn for_each<T: Send + bytemuck::Zeroable>(
+        &self,
+        table: &Table,
+        width: usize,
+        job: &Job,
+        work: impl Fn(&dyn Fn(&mut [f64]) -> Result<()>, &mut [T]) -> Result<()> + Sync,
+    ) -> Result<Vec<T>> {
+        let model = &self.model;
+        let batch = table.shape().0 >= LEAST_REPLAYED_ROWS && !matches!(table, Table::Sparse(_));
+        let replay = match &model.combine {
+            Combine::Sum { base, .. } if batch => self
+                .replay
+                .get_or_init(|| Replay::new(model).ok()?)
+                .as_ref()
+                .map(|replay| (replay, base)),
+            _ => None,
+        };
+        let scratch = Spares::default();
+        blocks::for_each(model, table, width, replay.is_some(), job, |rows: &Rows, out| {
+            let raw = |out: &mut [f64]| match replay {
+                Some((replay, base)) => scratch.with(|scratch| {
+                    replay.sum(table, rows.range.start, base, scratch, out, || job.check())
+                }),
+                None => combine::raw(model, rows, out),
+            };
+            work(&raw, out)
+        })
+    }
+
+    /// Each row's scores before any link.
+    pub fn raw(&self, table: &Table, job: &Job) -> Result<Vec<f64>> {
+        self.for_each(table, self.model.outputs(), job, |raw, out| raw(out))
+    }
+
+    /// Each row's value, or class probabilities.
+    pub fn values(&self, table: &Table, job: &Job) -> Result<Vec<f64>> {
+        let (outputs, width) = (self.model.outputs(), self.model.width());
+        self.for_each(table, width, job, |raw, out| {
+            let rows = out.len() / width;
+            raw(&mut out[..rows * outputs])?;
+            link::apply(&self.model, out);
+            Ok(())
+        })
+    }
+
+    /// The likeliest class of each row, the first of equals.
+    pub fn classes(&self, table: &Table, job: &Job) -> Result<Vec<isize>> {
+        let outputs = self.model.outputs();
+        let logistic = matches!(self.model.combine, Combine::Sum { link: Link::Logistic, .. });
+        self.for_each(table, 1, job, |raw, out| {
+            let mut scores = zeroed(out.len() * outputs)?;
+            raw(&mut scores)?;
+            for (out, scores) in out.iter_mut().zip(scores.chunks_exact(outputs)) {
+                // A logistic score is the second class's, against 0 for the first.
+                let mut best = if logistic { 0.0 } else { f64::NEG_INFINITY };
+                for (class, &score) in (isize::from(logistic)..).zip(scores) {
+                    *out = std::hint::select_unpredictable(score > best, class, *out);
+                    best = best.max(score);
+                }
+            }
+            Ok(())
+        })
+    }
+
+    /// The mean for each row of only the trees that `heard(tree, row)`. NaN where there are none.
+    pub fn mean_among(
+        &self,
+        table: &Table,
+        heard: impl Fn(usize, usize) -> bool + Sync,
+        job: &Job,
+    ) -> Result<Vec<f64>> {
+        let model = &self.model;
+        blocks::for_each(model, table, model.outputs(), false, job, |rows, out| {
+            let heard = |tree, row| heard(tree, rows.range.start + row);
+            let count = |row| (0..model.trees.len()).filter(|&tree| heard(tree, row)).count();
+            combine::mean(model, rows, heard, count, out)
+        })
+    }
+
+    /// The number of the leaf that each row reaches in each tree.
+    pub fn leaves(&self, table: &Table, job: &Job) -> Result<Vec<isize>> {
+        let trees = &self.model.trees;
+        blocks::for_each(&self.model, table, trees.len(), false, job, |rows, out| {
+            rows.walk(
+                |_, _| true,
+                |tree, row, leaf| {
+                    let bytes =
+                        std::ptr::from_ref(leaf).addr() - trees[tree].nodes().as_ptr().addr();
+                    out[row * trees.len() + tree] = (bytes / size_of_val(leaf)) as isize;
+                },
+            )
+        })
+    }
+
+    /// The nodes that each row passes, numbered through all trees, as compressed rows: where each
+    /// row starts, and the nodes.
+    pub fn paths(&self, table: &Table, job: &Job) -> Result<(Vec<isize>, Vec<isize>)> {
+        let (rows, columns) = table.shape();
+        self.model.schema.check(columns)?;
+        let (mut starts, mut nodes) = (zeroed(rows + 1)?, Vec::new());
+        for row in 0..rows {
+            job.check()?;
+            let mut first = 0;
+            for tree in &self.model.trees {
+                for at in tree.path(|column| table.get(row, column)) {
+                    push(&mut nodes, (first + at) as isize)?;
+                }
+                first += tree.nodes().len();
+            }
+            starts[row + 1] = nodes.len() as isize;
+        }
+        Ok((starts, nodes))
+    }
 }

@@ -1,4 +1,4 @@
-//! Fitting, from Python.
+//! Trees, bagging and AdaBoost, from Python.
 
 use std::sync::Arc;
 
@@ -10,13 +10,13 @@ use serde::Deserialize;
 use super::call::Call;
 use super::model::Model;
 use super::parse;
-use super::table::Borrowed;
+use super::table::{BorrowedRows, Given};
 use crate::cart::{Learner, Params, Target};
 use crate::data::{Ranked, Table};
-use crate::ensemble::{self, Bagger, Sampling};
+use crate::ensemble::{Bagger, Sampling, adaboost, bagging};
 use crate::error::Result;
 use crate::job::Job;
-use crate::model::{self, Combine, Schema};
+use crate::model::{self, Combine, Schema, Tree};
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -32,15 +32,14 @@ struct Plan {
 /// A table, its target and weights, and a plan for growing trees on them.
 #[pyclass(frozen, module = "treers._core")]
 pub struct Training {
-    table: Py<PyAny>,
-    target: Py<PyAny>,
-    weights: Option<Py<PyArray1<f64>>>,
+    rows: Given,
     plan: Plan,
 }
 
 struct Inputs<'a> {
     table: &'a Table<'a>,
     target: Target<'a>,
+    weights: Option<&'a [f64]>,
     bagger: &'a Bagger<'a>,
 }
 
@@ -52,26 +51,21 @@ impl Training {
         progress: Option<&Py<PyAny>>,
         work: impl FnOnce(Inputs, &Job) -> Result<T> + Send,
     ) -> PyResult<T> {
-        let borrowed = Borrowed::new(self.table.bind(py))?;
-        let table = &borrowed.table()?;
-        let (labels, values): (PyReadonlyArray1<u32>, PyReadonlyArray1<f64>);
-        let (target, labels) = if self.plan.schema.classes.is_some() {
-            labels = self.target.extract(py)?;
-            (Target::Classes(labels.as_slice()?), labels.as_slice()?)
-        } else {
-            values = self.target.extract(py)?;
-            (Target::Values(values.as_slice()?), &[][..])
-        };
-        let weights =
-            self.weights.as_ref().map(|weights| weights.bind(py).try_readonly()).transpose()?;
-        let weights = weights.as_ref().map(|weights| weights.as_slice()).transpose()?;
+        let borrowed = BorrowedRows::new(py, &self.rows)?;
+        let (ref table, target, weights) = borrowed.parts()?;
+        let labels = if let Target::Classes(labels) = target { labels } else { &[] };
         let (rows, columns) = table.shape();
         let per_row = columns + 10 * trees.saturating_mul(self.plan.tree.max_features + 2);
         let call = Call { n_jobs: self.plan.n_jobs, steps: rows as f64 * per_row as f64, progress };
         call.run(py, |job| {
             let bagger = &Bagger::new(&self.plan.sampling, table.shape(), weights, labels)?;
-            work(Inputs { table, target, bagger }, job)
+            work(Inputs { table, target, weights, bagger }, job)
         })
+    }
+
+    fn model(&self, combine: Combine, trees: Vec<Arc<Tree>>) -> Model {
+        let (schema, impurity) = (Arc::new(self.plan.schema.clone()), self.plan.tree.impurity);
+        Model(model::Model { schema, impurity, combine, trees }.into())
     }
 
     fn learn<T>(
@@ -89,13 +83,8 @@ impl Training {
 #[pymethods]
 impl Training {
     #[new]
-    fn new(
-        table: Py<PyAny>,
-        target: Py<PyAny>,
-        weights: Option<Py<PyArray1<f64>>>,
-        plan: &str,
-    ) -> PyResult<Self> {
-        Ok(Self { table, target, weights, plan: parse(plan)? })
+    fn new(rows: Given, plan: &str) -> PyResult<Self> {
+        Ok(Self { rows, plan: parse(plan)? })
     }
 
     /// The trees of `earlier` and one more for each seed, and the new trees' `ccp_alpha`.
@@ -107,17 +96,31 @@ impl Training {
         progress: Option<Py<PyAny>>,
     ) -> PyResult<(Model, Vec<f64>)> {
         let grown = self.run(py, seeds.len(), progress.as_ref(), |inputs, job| {
-            self.learn(&inputs, job, |learner| ensemble::grow(learner, inputs.bagger, &seeds, job))
+            self.learn(&inputs, job, |learner| bagging::grow(learner, inputs.bagger, &seeds, job))
         })?;
         let (fresh, alphas): (Vec<_>, Vec<_>) = grown.into_iter().unzip();
-        let earlier = earlier.iter().flat_map(|earlier| earlier.0.trees.iter().cloned());
-        let model = model::Model {
-            schema: Arc::new(self.plan.schema.clone()),
-            impurity: self.plan.tree.impurity,
-            combine: self.plan.combine,
-            trees: earlier.chain(fresh).collect(),
-        };
-        Ok((Model(model), alphas))
+        let earlier = earlier.iter().flat_map(|earlier| earlier.0.model.trees.iter().cloned());
+        Ok((self.model(self.plan.combine.clone(), earlier.chain(fresh).collect()), alphas))
+    }
+
+    /// AdaBoost's model, and each tree's weight, error and `ccp_alpha`.
+    fn boost(
+        &self,
+        py: Python,
+        params: &str,
+        progress: Option<Py<PyAny>>,
+    ) -> PyResult<(Model, Vec<[f64; 3]>)> {
+        let (params, classes) = (&parse(params)?, self.plan.schema.classes.unwrap_or(0) as usize);
+        let stages = self.run(py, 1, progress.as_ref(), |inputs, job| {
+            let rows = (inputs.table, inputs.target, inputs.weights);
+            self.learn(&inputs, job, |learner| adaboost::fit(learner, rows, classes, params, job))
+        })?;
+        let weights = stages.iter().map(|stage| stage.weight).collect();
+        let combine =
+            if classes == 0 { Combine::Median { weights } } else { Combine::Samme { weights } };
+        let facts =
+            stages.iter().map(|stage| [stage.weight, stage.error, stage.ccp_alpha]).collect();
+        Ok((self.model(combine, stages.into_iter().map(|stage| stage.tree).collect()), facts))
     }
 
     fn pruning_path(&self, py: Python, seed: u64) -> PyResult<[Vec<f64>; 2]> {
@@ -135,7 +138,7 @@ impl Training {
         seeds: Vec<u64>,
     ) -> PyResult<Bound<'py, PyArray1<f64>>> {
         let values = self.run(py, seeds.len(), None, |inputs, job| {
-            ensemble::out_of_bag(&model.0, inputs.table, inputs.bagger, &seeds, job)
+            bagging::out_of_bag(&model.0, inputs.table, inputs.bagger, &seeds, job)
         })?;
         Ok(values.into_pyarray(py))
     }

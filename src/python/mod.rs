@@ -1,5 +1,6 @@
 //! The module `treers._core`: the only code that knows of Python.
 
+mod boost;
 mod call;
 mod fit;
 mod model;
@@ -56,7 +57,8 @@ fn variance_reduction(
 mod _core {
     #[pymodule_export]
     use super::{
-        fit::Training, fit::draw_sample, gain_and_split, impurity, model::Model, variance_reduction,
+        boost::boost_gradients, fit::Training, fit::draw_sample, gain_and_split, impurity,
+        model::Model, variance_reduction,
     };
 
     #[pymodule_export]

@@ -1,7 +1,7 @@
 //! A fitted model, from Python.
 
 use numpy::prelude::*;
-use numpy::{Element, PyArray1};
+use numpy::{Element, PyArray1, PyReadonlyArray1};
 use pyo3::exceptions::PyIndexError;
 use pyo3::prelude::*;
 use pyo3::types::{PyBytes, PyDict};
@@ -12,24 +12,24 @@ use crate::data::Table;
 use crate::error::Result;
 use crate::job::Job;
 use crate::model::{self, NodeArrays, Tree, file};
-use crate::predict;
+use crate::predict::{Predictor, link};
 
 type Array<'py, T> = Bound<'py, PyArray1<T>>;
 
 #[pyclass(frozen, module = "treers._core")]
-pub struct Model(pub model::Model);
+pub struct Model(pub Predictor);
 
 impl Model {
     fn ask<T: Send>(
         &self,
         table: &Bound<PyAny>,
         n_jobs: Option<isize>,
-        question: fn(&model::Model, &Table, &Job) -> Result<T>,
+        question: fn(&Predictor, &Table, &Job) -> Result<T>,
     ) -> PyResult<T> {
         let (py, borrowed) = (table.py(), Borrowed::new(table)?);
         let table = borrowed.table()?;
         let (rows, columns) = table.shape();
-        let steps = rows as f64 * (columns + 10 * self.0.trees.len()) as f64;
+        let steps = rows as f64 * (columns + 10 * self.0.model.trees.len()) as f64;
         Call::quiet(n_jobs, steps).run(py, |job| question(&self.0, &table, job))
     }
 
@@ -37,20 +37,20 @@ impl Model {
         &self,
         table: &Bound<'py, PyAny>,
         n_jobs: Option<isize>,
-        question: fn(&model::Model, &Table, &Job) -> Result<Vec<T>>,
+        question: fn(&Predictor, &Table, &Job) -> Result<Vec<T>>,
     ) -> PyResult<Array<'py, T>> {
         Ok(self.ask(table, n_jobs, question)?.into_pyarray(table.py()))
     }
 
     fn tree(&self, index: usize) -> PyResult<&std::sync::Arc<Tree>> {
-        self.0.trees.get(index).ok_or_else(|| PyIndexError::new_err("no such tree"))
+        self.0.model.trees.get(index).ok_or_else(|| PyIndexError::new_err("no such tree"))
     }
 }
 
 #[pymethods]
 impl Model {
     fn __len__(&self) -> usize {
-        self.0.trees.len()
+        self.0.model.trees.len()
     }
 
     fn values<'py>(
@@ -58,7 +58,23 @@ impl Model {
         table: &Bound<'py, PyAny>,
         n_jobs: Option<isize>,
     ) -> PyResult<Array<'py, f64>> {
-        self.ask_array(table, n_jobs, predict::values)
+        self.ask_array(table, n_jobs, Predictor::values)
+    }
+
+    fn raw<'py>(
+        &self,
+        table: &Bound<'py, PyAny>,
+        n_jobs: Option<isize>,
+    ) -> PyResult<Array<'py, f64>> {
+        self.ask_array(table, n_jobs, Predictor::raw)
+    }
+
+    /// The predictions that raw scores stand for.
+    fn link<'py>(&self, raw: PyReadonlyArray1<'py, f64>) -> PyResult<Array<'py, f64>> {
+        let (model, mut values) = (&self.0.model, raw.to_vec()?);
+        values.resize(values.len() / model.outputs() * model.width(), 0.0);
+        link::apply(model, &mut values);
+        Ok(values.into_pyarray(raw.py()))
     }
 
     fn classes<'py>(
@@ -66,7 +82,7 @@ impl Model {
         table: &Bound<'py, PyAny>,
         n_jobs: Option<isize>,
     ) -> PyResult<Array<'py, isize>> {
-        self.ask_array(table, n_jobs, predict::classes)
+        self.ask_array(table, n_jobs, Predictor::classes)
     }
 
     fn leaves<'py>(
@@ -74,7 +90,7 @@ impl Model {
         table: &Bound<'py, PyAny>,
         n_jobs: Option<isize>,
     ) -> PyResult<Array<'py, isize>> {
-        self.ask_array(table, n_jobs, predict::leaves)
+        self.ask_array(table, n_jobs, Predictor::leaves)
     }
 
     fn paths<'py>(
@@ -82,18 +98,25 @@ impl Model {
         table: &Bound<'py, PyAny>,
         n_jobs: Option<isize>,
     ) -> PyResult<[Array<'py, isize>; 2]> {
-        let (starts, nodes) = self.ask(table, n_jobs, predict::paths)?;
+        let (starts, nodes) = self.ask(table, n_jobs, Predictor::paths)?;
         Ok([starts, nodes].map(|numbers| numbers.into_pyarray(table.py())))
     }
 
     fn importances<'py>(&self, py: Python<'py>) -> Array<'py, f64> {
-        self.0.importances().into_pyarray(py)
+        self.0.model.importances().into_pyarray(py)
     }
 
     /// One of its trees, as a model.
     fn member(&self, index: usize) -> PyResult<Self> {
-        let (schema, trees) = (self.0.schema.clone(), vec![self.tree(index)?.clone()]);
-        Ok(Self(model::Model { schema, trees, combine: model::Combine::Mean, ..self.0 }))
+        let (schema, trees) = (self.0.model.schema.clone(), vec![self.tree(index)?.clone()]);
+        let (impurity, combine) = (self.0.model.impurity, model::Combine::Mean);
+        Ok(Self(model::Model { schema, impurity, combine, trees }.into()))
+    }
+
+    /// A run of its trees, combined as they all are.
+    fn part(&self, start: usize, stop: usize) -> PyResult<Self> {
+        let part = self.0.model.part(start..stop).map(|part| Self(part.into()));
+        part.ok_or_else(|| PyIndexError::new_err("no such trees"))
     }
 
     /// A tree's nodes, leaves and depth.
@@ -102,8 +125,8 @@ impl Model {
     }
 
     fn arrays<'py>(&self, py: Python<'py>, index: usize) -> PyResult<Bound<'py, PyDict>> {
-        let (tree, outputs) = (self.tree(index)?, self.0.schema.outputs());
-        let nodes = py.detach(|| NodeArrays::new(tree, self.0.impurity, outputs))?;
+        let (tree, outputs) = (self.tree(index)?, self.0.model.schema.outputs());
+        let nodes = py.detach(|| NodeArrays::new(tree, self.0.model.impurity, outputs))?;
         let all = PyDict::new(py);
         all.set_item("first_child", nodes.first_child.into_pyarray(py))?;
         all.set_item("n_children", nodes.n_children.into_pyarray(py))?;
@@ -124,9 +147,9 @@ impl Model {
         attachments: Vec<Vec<u8>>,
         n_jobs: Option<isize>,
     ) -> PyResult<Bound<'py, PyBytes>> {
-        let nodes: usize = self.0.trees.iter().map(|tree| tree.nodes().len()).sum();
+        let nodes: usize = self.0.model.trees.iter().map(|tree| tree.nodes().len()).sum();
         let call = Call::quiet(n_jobs, 10.0 * nodes as f64);
-        let pieces = call.run(py, |job| file::write(&self.0, attachments, job))?;
+        let pieces = call.run(py, |job| file::write(&self.0.model, attachments, job))?;
         PyBytes::new_with(py, pieces.iter().map(Vec::len).sum(), |mut out| {
             pieces.into_iter().try_for_each(|piece| {
                 py.check_signals()?;
@@ -139,6 +162,6 @@ impl Model {
     fn from_bytes<'a>(py: Python, bytes: &'a [u8]) -> PyResult<(Self, Vec<&'a [u8]>)> {
         let call = Call::quiet(None, bytes.len() as f64);
         let (model, attachments) = call.run(py, |job| file::read(bytes, job))?;
-        Ok((Self(model), attachments))
+        Ok((Self(model.into()), attachments))
     }
 }

@@ -6,6 +6,7 @@ use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
 use pyo3::types::PyList;
 
+use crate::cart::Target;
 use crate::data::{Sparse, Table, Values};
 
 type Vector<'py, T> = PyReadonlyArray1<'py, T>;
@@ -67,5 +68,43 @@ impl<'py> Borrowed<'py> {
                 )?)
             }
         })
+    }
+}
+
+/// A table, its classes or values, and its weights.
+#[derive(FromPyObject)]
+pub struct Given(Py<PyAny>, Py<PyAny>, Option<Py<PyAny>>);
+
+enum Targets<'py> {
+    Classes(Vector<'py, u32>),
+    Values(Vector<'py, f64>),
+}
+
+pub struct BorrowedRows<'py> {
+    table: Borrowed<'py>,
+    target: Targets<'py>,
+    weights: Option<Vector<'py, f64>>,
+}
+
+impl<'py> BorrowedRows<'py> {
+    pub fn new(py: Python<'py>, Given(table, target, weights): &Given) -> PyResult<Self> {
+        let target = match target.bind(py).cast::<PyArray1<u32>>() {
+            Ok(labels) => Targets::Classes(labels.try_readonly()?),
+            Err(_) => Targets::Values(target.bind(py).extract()?),
+        };
+        let weights = weights.as_ref().map(|weights| weights.bind(py).extract()).transpose()?;
+        Ok(Self { table: Borrowed::new(table.bind(py))?, target, weights })
+    }
+
+    pub fn parts(&self) -> PyResult<(Table<'_>, Target<'_>, Option<&[f64]>)> {
+        let target = match &self.target {
+            Targets::Classes(labels) => Target::Classes(labels.as_slice()?),
+            Targets::Values(values) => Target::Values(values.as_slice()?),
+        };
+        Ok((
+            self.table.table()?,
+            target,
+            self.weights.as_ref().map(|weights| weights.as_slice()).transpose()?,
+        ))
     }
 }

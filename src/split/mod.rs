@@ -13,3 +13,6 @@ pub use categories::Subsets;
 pub use cuts::BARRED;
 pub use statistics::{Objective, Statistics};
 pub use sweep::Sweep;
+
+/// Subsets of a column with more levels than this compete on the gain that chance cannot explain.
+pub const MOST_TRUSTED_LEVELS: u32 = 10;

@@ -3,7 +3,9 @@
 Nothing here uses treers. Tables are float matrices with NaN for missing values.
 """
 
+from .adaboost import AdaBoost
+from .boosting import Boosting
 from .cart import Cart
 from .forest import Forest
 
-__all__ = ["Cart", "Forest"]
+__all__ = ["AdaBoost", "Boosting", "Cart", "Forest"]

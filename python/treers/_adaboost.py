@@ -1,0 +1,118 @@
+"""AdaBoost over any single tree."""
+
+import json
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, Self
+
+import numpy as np
+
+from ._bagging import Wrapping, tree_parameter
+from ._cart import DecisionTree, DecisionTreeClassifier, DecisionTreeRegressor, Sampling
+from ._ensemble import TREE_COUNT
+from ._estimator import Fitted
+from ._parameters import RATE, check, draw_seed, one_of, parameter
+from ._progress import progress
+from ._staged import StagedClassifying, StagedRegressing
+from ._target import weigh_classes
+from ._values import Floats
+
+
+@dataclass(eq=False, repr=False)
+class AdaBoost(Wrapping):
+    n_estimators: int = parameter(50, TREE_COUNT, positional=True)
+    learning_rate: float = parameter(1.0, RATE)
+
+    def _default_tree(self) -> DecisionTree:
+        raise NotImplementedError
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        """Boost trees on a table `X` and its target `y`, until one is perfect or useless."""
+        check(self)
+        tree, categorical = self._wrapped(self._default_tree())
+        data = self._read_dataset(X, y, sample_weight, categorical=categorical)
+        inner = getattr(tree, "class_weight", None)
+        factors = []
+        if inner and data.classes is not None:
+            factors = weigh_classes(inner, data.target, data.classes).tolist()
+            if not np.take(factors, data.target).any():
+                raise ValueError("the tree's class_weight leaves every row with a weight of zero")
+        params = {
+            "n_estimators": int(self.n_estimators),
+            "learning_rate": float(self.learning_rate),
+            "loss": getattr(self, "loss", "linear"),
+            "class_weights": factors,
+            "seed": draw_seed(self.random_state),
+        }
+        training = tree._training(data, Sampling.everything(data), "mean", self.n_jobs, False)
+        with progress(self.verbose, type(self).__name__, self.n_estimators) as show:
+            model, stages = training.boost(json.dumps(params), show)
+        # As in scikit-learn, rounds that were not needed have a weight of 0 and an error of 1.
+        unused = [[0.0, 1.0, 0.0]] * (self.n_estimators - len(stages))
+        weights, errors, alphas = np.array(stages + unused).T
+        attributes = data.attributes() | {
+            "estimator_weights_": weights,
+            "estimator_errors_": errors,
+        }
+        private = {"tree": tree, "alphas": alphas[: len(stages)].tolist()}
+        return self._adopt(Fitted(model, data.schema, attributes, private))
+
+    @cached_property
+    def estimators_(self) -> list[Any]:
+        """The trees as fitted estimators."""
+        private = self._fitted.private
+        tree: DecisionTree = private["tree"]
+        return tree._members(self._fitted, private["alphas"], self.n_features_in_)
+
+
+@dataclass(eq=False, repr=False)
+class AdaBoostClassifier(StagedClassifying, AdaBoost):
+    """A weighted vote of trees, each fitted to the mistakes of those before it (SAMME).
+
+    The parameters are scikit-learn's, with its defaults, and `class_weight`,
+    `categorical_features`, `n_jobs` and `verbose`. `estimator` is a stump unless given.
+
+    >>> X, y = [[1], [2], [3], [4]], ["out", "in", "in", "out"]
+    >>> AdaBoostClassifier().fit(X, y).predict(X).tolist()
+    ['out', 'in', 'in', 'out']
+    """
+
+    estimator: DecisionTree | None = tree_parameter(DecisionTreeClassifier)
+
+    def _default_tree(self) -> DecisionTree:
+        return DecisionTreeClassifier(max_depth=1)
+
+    def _decide(self, raw: Floats) -> Floats:
+        """Turn shares of the vote into Zhu et al.'s scores, which sum to zero."""
+        scores: Floats = (self.n_classes_ * raw - 1) / max(self.n_classes_ - 1, 1)
+        return scores[:, 1] - scores[:, 0] if self.n_classes_ == 2 else scores
+
+    def _stages(self, X: Any) -> Iterator[Floats]:
+        fitted, table = self._fitted, self._read(X)
+        votes: Any = 0.0
+        total = 0.0
+        for at, weight in enumerate(fitted.attributes["estimator_weights_"][: len(fitted.model)]):
+            shares = fitted.model.part(at, at + 1).raw(table, self.n_jobs)
+            votes, total = votes + weight * shares, total + weight
+            yield votes / total if total else shares
+
+
+@dataclass(eq=False, repr=False)
+class AdaBoostRegressor(StagedRegressing, AdaBoost):
+    """The weighted median of trees, each fitted to a sample rich in hard rows (R2).
+
+    `estimator` is a tree of depth 3 unless given. See `AdaBoostClassifier` for parameters.
+
+    >>> AdaBoostRegressor(random_state=0).fit([[1], [2]] * 20, [10, 30] * 20).predict([[2]])
+    array([30.])
+    """
+
+    loss: str = parameter("linear", one_of("linear", "square", "exponential"))
+
+    def _default_tree(self) -> DecisionTree:
+        return DecisionTreeRegressor(max_depth=3)
+
+    def _stages(self, X: Any) -> Iterator[Floats]:
+        model, table = self._fitted.model, self._read(X)
+        return (model.part(0, at + 1).raw(table, self.n_jobs) for at in range(len(model)))

@@ -1,0 +1,39 @@
+"""Monotone and interaction constraints, by column position."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from ._schema import Schema, column_label, locate
+
+
+def directions(monotonic_cst: Any, schema: Schema) -> list[int]:
+    """Return 1, -1 or 0 for each column, or nothing if none is constrained."""
+    if monotonic_cst is None:
+        return []
+    if isinstance(monotonic_cst, Mapping):
+        positions = locate(monotonic_cst, schema.names, schema.width, "monotonic_cst")
+        given = dict(zip(positions, monotonic_cst.values(), strict=True))
+        monotonic_cst = [given.get(at, 0) for at in range(schema.width)]
+    signs = list(monotonic_cst)
+    if len(signs) != schema.width or any(sign not in (-1, 0, 1) for sign in signs):
+        raise ValueError(f"monotonic_cst must give -1, 0 or 1 for each of {schema.width} columns")
+    for at, (sign, levels) in enumerate(zip(signs, schema.level_counts(), strict=True)):
+        if sign and levels is not None:
+            label = column_label(schema.names, at)
+            raise ValueError(f"monotonic_cst constrains {label}, whose categories have no order")
+    return [int(sign) for sign in signs] if any(signs) else []
+
+
+def groups(interaction_cst: Any, schema: Schema) -> list[list[int]]:
+    """Return the sets of columns that may meet on a path. Unlisted columns make up one more."""
+    every = range(schema.width)
+    if interaction_cst is None:
+        return []
+    if isinstance(interaction_cst, str):
+        return [[at] for at in every] if interaction_cst == "no_interactions" else []
+    listed = []
+    for group in interaction_cst:
+        if isinstance(group, str | int):
+            raise ValueError(f"interaction_cst must be a list of lists, but holds {group!r}")
+        listed.append(locate(group, schema.names, schema.width, "interaction_cst"))
+    return [*listed, sorted(set(every).difference(*listed))]

@@ -1,0 +1,98 @@
+//! Some rows as bins: by column for splitting them, and by row for summing them.
+
+use std::ops::Range;
+
+use fearless_simd::dispatch;
+
+use super::binning::{Binning, Column};
+use crate::data::Table;
+use crate::error::Result;
+use crate::job::Job;
+use crate::lanes::{LANES, LEVEL};
+use crate::memory::{zeroed, zeroed_in_huge_pages};
+
+const TILE: usize = 256;
+const LINE: usize = 64;
+
+pub enum Panel {
+    Narrow {
+        by_column: Vec<u8>,
+        /// Rows are `stride` apart from `start` on, so that none straddles a cache line.
+        by_row: Vec<u8>,
+        start: usize,
+        stride: usize,
+    },
+    Wide(Vec<u16>),
+}
+
+pub enum Bins<'a> {
+    Narrow(&'a [u8]),
+    Wide(&'a [u16]),
+}
+
+pub struct Binned {
+    pub rows: usize,
+    pub panels: Vec<Panel>,
+}
+
+impl Binned {
+    pub fn new(table: &Table, rows: Range<usize>, binning: &Binning, job: &Job) -> Result<Self> {
+        let panels = job.map(&binning.panels, |panel| {
+            dispatch!(*LEVEL, _ => bin_panel(table, rows.clone(), &binning.columns[panel.clone()], job))
+        })?;
+        Ok(Self { rows: rows.len(), panels })
+    }
+
+    pub fn column(&self, binning: &Binning, column: usize) -> Bins<'_> {
+        let panel = binning.panels.partition_point(|panel| panel.end <= column);
+        let at = column - binning.panels[panel].start;
+        match &self.panels[panel] {
+            Panel::Narrow { by_column, .. } => {
+                Bins::Narrow(&by_column[at * self.rows..][..self.rows])
+            }
+            Panel::Wide(bins) => Bins::Wide(bins),
+        }
+    }
+}
+
+#[inline(always)]
+fn bin_panel(table: &Table, rows: Range<usize>, columns: &[Column], job: &Job) -> Result<Panel> {
+    let (len, stride) = (rows.len(), columns.len().next_power_of_two());
+    let mut panel = if columns[0].is_narrow() {
+        let by_row: Vec<u8> = zeroed_in_huge_pages(len * stride + LINE)?;
+        let start = by_row.as_ptr().addr().wrapping_neg() % LINE;
+        Panel::Narrow {
+            by_column: zeroed_in_huge_pages(len * columns.len())?,
+            by_row,
+            start,
+            stride,
+        }
+    } else {
+        Panel::Wide(zeroed(len)?)
+    };
+    let (mut values, mut bins) = ([0.0; TILE], [0; TILE]);
+    for first in (0..len).step_by(TILE) {
+        job.check()?;
+        let size = TILE.min(len - first);
+        for (at, column) in columns.iter().enumerate() {
+            table.read_column(column.position, rows.start + first, values[..size].iter_mut());
+            let vectors = values.as_chunks::<LANES>().0.iter().zip(bins.as_chunks_mut().0);
+            for (values, bins) in vectors.take(size.div_ceil(LANES)) {
+                *bins = column.bins(values);
+            }
+            let bins = &bins[..size];
+            match &mut panel {
+                Panel::Narrow { by_column, by_row, start, .. } => {
+                    let own = &mut by_column[at * len + first..];
+                    own.iter_mut().zip(bins).for_each(|(out, &bin)| *out = bin as u8);
+                    let rows = by_row[*start + first * stride..].chunks_exact_mut(stride);
+                    rows.zip(bins).for_each(|(row, &bin)| row[at] = bin as u8);
+                }
+                Panel::Wide(own) => {
+                    own[first..].iter_mut().zip(bins).for_each(|(out, &bin)| *out = bin as u16)
+                }
+            }
+        }
+    }
+    Ok(panel)
+}

@@ -1,0 +1,152 @@
+//! Each column's bins, and where they lie in a histogram.
+//!
+//! A column's last bin holds its missing values, whether or not training has any.
+
+use std::ops::Range;
+
+use crate::data::sort::Sorter;
+use crate::data::{Edges, MOST_UNPOOLED_LEVELS, Table, bin_edges, count_keys, rank};
+use crate::error::Result;
+use crate::job::{Job, Spares};
+use crate::lanes::LANES;
+use crate::memory::{collect, zeroed};
+use crate::model::Schema;
+use crate::random::Random;
+
+/// About this many rows for each bin decide where the edges lie.
+const SAMPLE_PER_BIN: usize = 400;
+const LEAST_SAMPLE: usize = 100_000;
+pub const MOST_BINS: usize = u16::MAX as usize;
+/// A row of a panel fills at most one cache line.
+const PANEL_COLUMNS: usize = 64;
+
+pub enum Scale {
+    Numbers(Edges),
+    /// The level of each bin, and the bin of each level and then of missing values.
+    Levels {
+        levels: Vec<u32>,
+        bins: Vec<u32>,
+    },
+}
+
+pub struct Column {
+    /// Its position in the table.
+    pub position: usize,
+    pub scale: Scale,
+    /// Its bins in a histogram.
+    pub cells: Range<usize>,
+}
+
+impl Column {
+    pub fn missing(&self) -> u32 {
+        self.cells.len() as u32 - 1
+    }
+
+    pub fn is_narrow(&self) -> bool {
+        self.cells.len() <= 256
+    }
+
+    #[inline(always)]
+    pub fn bins(&self, values: &[f64; LANES]) -> [u32; LANES] {
+        match &self.scale {
+            Scale::Numbers(edges) => edges.place(values, self.missing()),
+            Scale::Levels { bins, .. } => {
+                values.map(|v| bins[v.min((bins.len() - 1) as f64) as usize])
+            }
+        }
+    }
+}
+
+pub struct Binning {
+    /// Those whose bins fit a byte come first.
+    pub columns: Vec<Column>,
+    /// The columns that are summed and scanned as one task: many narrow ones, or a wide one.
+    pub panels: Vec<Range<usize>>,
+    pub cells: usize,
+}
+
+impl Binning {
+    pub fn new(table: &Table, schema: &Schema, max_bins: usize, job: &Job) -> Result<Self> {
+        let rows = table.shape().0;
+        // Chosen by row number alone, so that the bins do not depend on who holds which rows.
+        let wanted = (SAMPLE_PER_BIN * max_bins).max(LEAST_SAMPLE);
+        let sample: Vec<_> = match rows > 2 * wanted {
+            true => {
+                (0..rows).filter(|&row| Random::new(0, row as u64).below(rows) < wanted).collect()
+            }
+            false => collect(0..rows)?,
+        };
+        let sorters = Spares::default();
+        let scales =
+            job.map(schema.levels.iter().enumerate(), |(column, levels)| match *levels {
+                Some(levels) => level_scale(table, column, levels),
+                None => sorters.with(|sorter| {
+                    let (mut values, mut counts) =
+                        distinct(table, column, sample.iter().copied(), sorter)?;
+                    if values.len() <= max_bins && sample.len() < rows {
+                        // Each of a few values gets a bin, even one too rare for the sample.
+                        (values, counts) = distinct(table, column, 0..rows, sorter)?;
+                    }
+                    Ok(Scale::Numbers(Edges::new(bin_edges(
+                        &values,
+                        &counts[..values.len()],
+                        max_bins,
+                    ))))
+                }),
+            })?;
+        let mut columns = collect(scales.into_iter().enumerate().map(|(position, scale)| {
+            let present = match &scale {
+                Scale::Numbers(edges) => edges.values.len() + 1,
+                Scale::Levels { levels, .. } => levels.len(),
+            };
+            Column { position, scale, cells: 0..present + 1 }
+        }))?;
+        columns.sort_by_key(|column| !column.is_narrow());
+        let mut cells = 0;
+        for column in &mut columns {
+            column.cells = cells..cells + column.cells.len();
+            cells = column.cells.end;
+        }
+        let narrow = columns.partition_point(Column::is_narrow);
+        let starts = (0..narrow).step_by(PANEL_COLUMNS);
+        let panels = starts.map(|start| start..narrow.min(start + PANEL_COLUMNS));
+        let panels = panels.chain((narrow..columns.len()).map(|at| at..at + 1)).collect();
+        Ok(Self { columns, panels, cells })
+    }
+
+    /// A histogram's part for each panel.
+    pub fn parts<'h, T>(&self, mut cells: &'h mut [T]) -> impl Iterator<Item = &'h mut [T]> {
+        self.panels.iter().map(move |panel| {
+            let len = self.columns[panel.end - 1].cells.end - self.columns[panel.start].cells.start;
+            cells.split_off_mut(..len).unwrap_or_default()
+        })
+    }
+}
+
+/// The distinct values in some rows, and how often each occurs.
+fn distinct(
+    table: &Table,
+    column: usize,
+    rows: impl ExactSizeIterator<Item = usize>,
+    sorter: &mut Sorter,
+) -> Result<(Vec<f64>, Vec<u32>)> {
+    let (mut values, mut ranks) = (zeroed(rows.len())?, zeroed(rows.len())?);
+    table.gather(column, rows, &mut values);
+    let distinct = rank(&values, &mut ranks, sorter)?;
+    let counts = count_keys(&ranks, distinct.len() as u32)?;
+    Ok((distinct, counts))
+}
+
+/// A bin for each level, except for the rarest of very many, which join the missing values.
+fn level_scale(table: &Table, column: usize, count: u32) -> Result<Scale> {
+    let (values, counts) = distinct(table, column, 0..table.shape().0, &mut Sorter::default())?;
+    let seen = values.iter().map(|&level| level as u32).zip(counts);
+    let least = if count > MOST_UNPOOLED_LEVELS { 2 } else { 1 };
+    let mut kept: Vec<_> = seen.filter(|&(level, rows)| level < count && rows >= least).collect();
+    kept.sort_by_key(|&(_, rows)| std::cmp::Reverse(rows));
+    let mut levels: Vec<_> = kept.iter().take(MOST_BINS).map(|level| level.0).collect();
+    levels.sort_unstable();
+    let mut bins = collect(std::iter::repeat_n(levels.len() as u32, count as usize + 1))?;
+    levels.iter().zip(0..).for_each(|(&level, bin)| bins[level as usize] = bin);
+    Ok(Scale::Levels { levels, bins })
+}

@@ -1,0 +1,224 @@
+//! Sums of gradients by bin.
+//!
+//! A cell is two integers, added by one instruction: the gradient, and the hessian above a count
+//! of rows. Each tree scales them so that the root's sums fill up to 50 bits, so no sum overflows
+//! and every sum is exact. Histograms are cumulative within a column: they still add and subtract,
+//! and each cell is the left side of a cut.
+
+use bytemuck::{Pod, Zeroable};
+use fearless_simd::prelude::*;
+use fearless_simd::{f32x16, f64x8, i64x2, i64x8, u64x8};
+
+use super::binned::Panel;
+use super::binning::Column;
+use crate::error::Result;
+use crate::lanes::{LANES, power_of_two, round};
+use crate::memory::{prefetch, provide};
+
+/// Rows whose cells are made at once, and then added to one group of columns after another.
+const BLOCK: usize = 1024;
+/// A group's bins should stay in the first-level cache.
+const GROUP_CELLS: usize = 2560;
+const GROUP_COLUMNS: usize = 14;
+/// Not a multiple of 4 kB, or the same bin of every column would compete for one cache set.
+const COLUMN_CELLS: usize = 260;
+const PREFETCH_ROWS: usize = 24;
+
+#[derive(Clone, Copy, Debug, Default, Pod, Zeroable)]
+#[repr(C, align(16))]
+pub struct Cell(pub [i64; 2]);
+
+impl std::ops::Add for Cell {
+    type Output = Self;
+
+    #[inline(always)]
+    fn add(self, other: Self) -> Self {
+        Self([self.0[0] + other.0[0], self.0[1] + other.0[1]])
+    }
+}
+
+impl std::ops::Sub for Cell {
+    type Output = Self;
+
+    #[inline(always)]
+    fn sub(self, other: Self) -> Self {
+        Self([self.0[0] - other.0[0], self.0[1] - other.0[1]])
+    }
+}
+
+/// How one tree turns gradients into cells.
+#[derive(Clone, Copy)]
+pub struct Grid {
+    /// The integers that a gradient and a hessian of 1 become.
+    pub scales: [f64; 2],
+    pub count_bits: u32,
+    /// Every row's hessian is taken as 1, which fits the gradient by least squares.
+    pub flat: bool,
+}
+
+impl Grid {
+    /// `bounds` are at least the sums of the sizes of all weighted gradients, and hessians.
+    pub fn new(rows: usize, bounds: [f64; 2], flat: bool) -> Self {
+        let count_bits = rows.ilog2() + 1;
+        let scale = |bits: u32, bound: f64| power_of_two((1u64 << bits) as f64 / bound);
+        Self {
+            scales: [scale(50, bounds[0]), scale(50.min(62 - count_bits), bounds[1])],
+            count_bits,
+            flat,
+        }
+    }
+
+    pub fn count(&self, cell: Cell) -> i64 {
+        cell.0[1] & ((1 << self.count_bits) - 1)
+    }
+
+    /// The gradient and the hessian, still scaled.
+    pub fn sums(&self, cell: Cell) -> [f64; 2] {
+        [cell.0[0] as f64, (cell.0[1] >> self.count_bits) as f64]
+    }
+}
+
+/// The rows to sum. Each is under the number of rows in the panel.
+#[derive(Clone, Copy)]
+pub struct Source<'a> {
+    pub rows: &'a [u32],
+    pub gradients: &'a [[f32; 2]],
+    pub weights: Option<&'a [f64]>,
+    pub grid: Grid,
+}
+
+#[derive(Default)]
+pub struct Scratch {
+    cells: Vec<Cell>,
+    /// All zero between uses.
+    bins: Vec<[Cell; COLUMN_CELLS]>,
+}
+
+/// Writes the histogram of one panel's columns.
+#[inline(always)]
+pub fn sum<S: Simd>(
+    simd: S,
+    source: &Source,
+    (panel, columns): (&Panel, &[Column]),
+    scratch: &mut Scratch,
+    out: &mut [Cell],
+) -> Result<()> {
+    provide(&mut scratch.cells, BLOCK)?;
+    provide(&mut scratch.bins, columns.len())?;
+    let Scratch { cells, bins } = scratch;
+    let (by_row, stride) = match panel {
+        Panel::Narrow { by_row, start, stride, .. } => (&by_row[*start..], *stride),
+        Panel::Wide(bins) => {
+            out.fill(Cell::default());
+            for rows in source.rows.chunks(BLOCK) {
+                make_cells(simd, source, rows, cells);
+                for (&row, cell) in rows.iter().zip(&*cells) {
+                    add(simd, &mut out[usize::from(bins[row as usize])], cell);
+                }
+            }
+            let mut sum = Cell::default();
+            out.iter_mut().for_each(|cell| (sum, *cell) = (sum + *cell, sum + *cell));
+            return Ok(());
+        }
+    };
+    let groups = out.len().div_ceil(GROUP_CELLS).max(columns.len().div_ceil(GROUP_COLUMNS));
+    let width = columns.len().div_ceil(groups);
+    for start in (0..source.rows.len()).step_by(BLOCK) {
+        let ahead = &source.rows[start..];
+        let rows = &ahead[..ahead.len().min(BLOCK)];
+        make_cells(simd, source, rows, cells);
+        let block = Block { ahead, cells: &cells[..rows.len()], stride };
+        for (group, bins) in bins[..columns.len()].chunks_mut(width).enumerate() {
+            macro_rules! by_width {
+                ($($width:literal)*) => {
+                    match bins.len() {
+                        $($width => block.add::<S, $width>(simd, &by_row[group * width..], bins, group == 0),)*
+                        _ => unreachable!("a group has at most GROUP_COLUMNS"),
+                    }
+                };
+            }
+            by_width!(1 2 3 4 5 6 7 8 9 10 11 12 13 14);
+        }
+    }
+    for (column, bins) in columns.iter().zip(bins) {
+        let mut sum = i64x2::splat(simd, 0);
+        let out = &mut out[column.cells.start - columns[0].cells.start..][..column.cells.len()];
+        for (out, bin) in out.iter_mut().zip(&*bins) {
+            sum += i64x2::load_array(simd, bin.0);
+            out.0 = *sum;
+        }
+        bins[..out.len()].fill(Cell::default());
+    }
+    Ok(())
+}
+
+#[inline(always)]
+fn add<S: Simd>(simd: S, bin: &mut Cell, cell: &Cell) {
+    bin.0 = *(i64x2::load_array(simd, bin.0) + i64x2::load_array(simd, cell.0));
+}
+
+#[inline(always)]
+fn make_cells<S: Simd>(simd: S, source: &Source, rows: &[u32], cells: &mut [Cell]) {
+    let Grid { scales: [gradient, hessian], count_bits, flat } = source.grid;
+    let pair = |pair: [f64; 2]| f64x8::from_fn(simd, |lane| pair[lane % 2]);
+    let factors = pair([gradient, if flat { 0.0 } else { hessian }]);
+    let offsets = pair([0.0, if flat { hessian } else { 0.0 }]);
+    let ones = i64x8::from_fn(simd, |lane| lane as i64 % 2);
+    let shifts = ones * i64::from(count_bits);
+    let (whole, rest) = rows.as_chunks::<LANES>();
+    let last = std::array::from_fn(|at| *rest.get(at).unwrap_or(&rows[0]));
+    let outs = bytemuck::cast_slice_mut::<_, [[i64; LANES]; 2]>(cells);
+    for (at, out) in outs.iter_mut().enumerate().take(rows.len().div_ceil(LANES)) {
+        let rows = whole.get(at).unwrap_or(&last);
+        let pairs = u64x8::from_fn(
+            simd,
+            #[inline(always)]
+            |lane| bytemuck::cast(source.gradients[rows[lane] as usize]),
+        );
+        let (low, high) = pairs.bitcast::<f32x16<S>>().widen();
+        let mut halves = [low * factors + offsets, high * factors + offsets];
+        if let Some(weights) = source.weights {
+            let weights = f64x8::from_fn(
+                simd,
+                #[inline(always)]
+                |lane| weights[rows[lane] as usize],
+            );
+            halves = [halves[0] * weights.zip_low(weights), halves[1] * weights.zip_high(weights)];
+        }
+        *out = [*((round(halves[0]) << shifts) + ones), *((round(halves[1]) << shifts) + ones)];
+    }
+}
+
+struct Block<'a> {
+    /// The block's rows, and all that follow.
+    ahead: &'a [u32],
+    cells: &'a [Cell],
+    stride: usize,
+}
+
+impl Block<'_> {
+    #[inline(never)]
+    fn add<S: Simd, const WIDTH: usize>(
+        &self,
+        simd: S,
+        by_row: &[u8],
+        bins: &mut [[Cell; COLUMN_CELLS]],
+        fetch: bool,
+    ) {
+        let (bins, stride) = (&mut bins[..WIDTH], self.stride);
+        simd.vectorize(
+            #[inline(always)]
+            || {
+                for (at, (&row, &cell)) in self.ahead.iter().zip(self.cells).enumerate() {
+                    if fetch && let Some(&later) = self.ahead.get(at + PREFETCH_ROWS) {
+                        prefetch(by_row.as_ptr().wrapping_add(later as usize * stride));
+                    }
+                    let row = &by_row[row as usize * stride..][..WIDTH];
+                    for column in 0..WIDTH {
+                        add(simd, &mut bins[column][usize::from(row[column])], &cell);
+                    }
+                }
+            },
+        );
+    }
+}

@@ -1,0 +1,234 @@
+//! The steps of boosting: the start, the gradients, and one tree with its leaf values.
+
+use super::exact::RESOLUTION;
+use super::grow::{Grower, Grown};
+use super::histogram::Grid;
+use super::loss::{Loss, Scaled};
+use super::scan::Limits;
+use super::shard::Measure;
+use super::shards::Shards;
+use super::{CustomLoss, Params};
+use crate::error::{Error, Result};
+use crate::lanes::{ln, power_of_two};
+use crate::model::{Link, Schema, Tree};
+use crate::random::Random;
+
+/// A leaf needs this much hessian, unless every row's is 1. Newton's step is wild below it.
+const LEAST_HESSIAN: f64 = 1e-3;
+/// The most that one tree adds to a logarithm. Newton's step overshoots exponentially beyond it.
+const LONGEST_LOG_STEP: f64 = 3.0;
+
+/// Rows, and what their scores imply.
+pub struct Scored<'a> {
+    pub shards: Shards<'a>,
+    weight: f64,
+    /// Weighted sums: the loss, then each output's squared gradient and hessian.
+    totals: Vec<f64>,
+    /// What 1 is worth in a custom loss's value, gradient and hessian.
+    units: [f64; 3],
+}
+
+impl<'a> Scored<'a> {
+    pub fn new(mut shards: Shards<'a>) -> Result<Self> {
+        let weight = shards.leaf_sums(Measure::One)?[0];
+        Ok(Self { shards, weight, totals: Vec::new(), units: [1.0; 3] })
+    }
+
+    fn mean(&mut self, measure: Measure) -> Result<f64> {
+        Ok(self.shards.leaf_sums(measure)?[0] / self.weight)
+    }
+
+    /// The loss in the target's unit, and the constant scores that minimise it.
+    pub fn base(&mut self, loss: Loss) -> Result<(Scaled, Vec<f64>)> {
+        let targets = self.shards.each.iter().flat_map(|shard| &shard.target);
+        let (low, high) =
+            targets.fold((f64::MAX, f64::MIN), |(low, high), &y| (low.min(y), high.max(y)));
+        let unit = power_of_two((high / 2.0 - low / 2.0).max(1e-300));
+        let mut mean =
+            || self.mean(Measure::Target { origin: low, unit }).map(|mean| low + mean * unit);
+        let (unit, base) = match loss {
+            Loss::Custom => (1.0, vec![0.0]),
+            Loss::SquaredError => (unit, vec![mean()?]),
+            Loss::Tweedie(_) => mean().map(|mean| (mean, vec![ln(mean)]))?,
+            Loss::LogLoss(classes) => {
+                let prior =
+                    |class| self.mean(Measure::IsClass(class)).map(|share| ln(share.max(1e-15)));
+                let priors = (0..classes as usize).map(prior).collect::<Result<Vec<_>>>()?;
+                (1.0, if classes == 2 { vec![priors[1] - priors[0]] } else { priors })
+            }
+            _ => (
+                unit,
+                self.shards
+                    .leaf_quantiles(Measure::Residual, loss.leaf_quantile().unwrap_or(0.5))?,
+            ),
+        };
+        Ok((Scaled::new(loss, unit), base))
+    }
+
+    /// Huber's threshold at the current scores, in units.
+    pub fn threshold(&mut self, loss: &Scaled) -> Result<f64> {
+        let Loss::Huber(quantile) = loss.loss else { return Ok(0.0) };
+        self.shards.map(|shard| shard.sample(1.0, 0))?;
+        let size = self.shards.leaf_quantiles(Measure::ResidualSize, quantile)?[0];
+        // If most rows are fitted exactly, the others must still count.
+        Ok(if size > 0.0 {
+            size / loss.unit
+        } else {
+            self.mean(Measure::ResidualSize)? / loss.unit
+        })
+    }
+
+    /// Computes the gradients, and returns the mean loss.
+    pub fn differentiate(&mut self, loss: &Scaled, custom: Option<CustomLoss>) -> Result<f64> {
+        let given = custom.map(|custom| self.ask(custom)).transpose()?;
+        self.totals = self.shards.differentiate(loss, given.as_ref())?;
+        Ok(loss.unscale(self.totals[0] / self.weight) * self.units[0])
+    }
+
+    /// The caller's loss on the one shard, scaled to be near 1.
+    fn ask(&mut self, custom: CustomLoss) -> Result<[Vec<f64>; 3]> {
+        let (shard, rows) = (&self.shards.each[0], self.shards.rows);
+        let mut given = custom(&shard.target[..rows], &shard.raw[..rows])?;
+        for (values, unit) in given.iter_mut().zip(&mut self.units) {
+            if values.len() != rows || !values.iter().all(|value| value.is_finite()) {
+                return Err(Error::Input(
+                    "loss must return finite values, one for each row".into(),
+                ));
+            }
+            *unit = power_of_two(values.iter().fold(1e-300, |most, value| value.abs().max(most)));
+            values.iter_mut().for_each(|value| *value /= *unit);
+            values.resize(shard.target.len(), 0.0);
+        }
+        given[2].iter_mut().for_each(|hessian| *hessian = hessian.max(0.0));
+        Ok(given)
+    }
+
+    fn l2(&self, loss: &Scaled, params: &Params) -> f64 {
+        params.l2_regularization / loss.hessian_unit() / self.units[2]
+    }
+
+    fn limits(&self, output: usize, loss: &Scaled, params: &Params) -> Limits {
+        let slack = self.shards.rows as f64 * RESOLUTION;
+        let [squares, hessian] = [1, 2].map(|at| self.totals[at + 2 * output] + slack);
+        let flat =
+            !params.newton || (loss.loss.link() == Link::Identity && loss.loss != Loss::Custom);
+        let hessian = if flat { self.weight } else { hessian };
+        // By Cauchy and Schwarz, the first bounds the sum of the gradients' sizes.
+        let grid = Grid::new(self.shards.rows, [(squares * self.weight).sqrt(), hessian], flat);
+        let [per_gradient, per_hessian] = grid.scales;
+        Limits {
+            grid,
+            l2: (if flat { params.l2_regularization } else { self.l2(loss, params) } * per_hessian)
+                .min(1e100),
+            min_rows: params.min_samples_leaf as i64,
+            min_hessian: if flat { 1.0 } else { (LEAST_HESSIAN * per_hessian).max(1.0) },
+            chance_gain: squares / hessian * per_gradient * per_gradient / per_hessian
+                * *crate::lanes::TUNE,
+        }
+    }
+
+    /// Each leaf's best step before the learning rate, and whether the grower's bounds held it.
+    fn steps(
+        &mut self,
+        tree: &Grown,
+        limits: &Limits,
+        weights: &[f64],
+        output: usize,
+        loss: &Scaled,
+        params: &Params,
+    ) -> Result<(Vec<f64>, bool)> {
+        if let Some(quantile) = loss.loss.leaf_quantile() {
+            let mut steps = self.shards.leaf_quantiles(Measure::Residual, quantile)?;
+            if let Loss::Huber(_) = loss.loss {
+                let clipped = Measure::Clipped {
+                    centres: &steps,
+                    unit: loss.unit,
+                    limit: loss.thresholds[0],
+                };
+                let sums = self.shards.leaf_sums(clipped)?.into_iter().zip(weights);
+                steps.iter_mut().zip(sums).for_each(|(step, (sum, weight))| {
+                    *step += sum / weight.max(RESOLUTION) * loss.unit
+                });
+            }
+            // L2 shrinks these as it would a mean.
+            steps
+                .iter_mut()
+                .zip(weights)
+                .for_each(|(step, w)| *step /= 1.0 + params.l2_regularization / w.max(RESOLUTION));
+            return Ok((steps, false));
+        }
+        let [per_gradient, per_hessian] = limits.grid.scales;
+        let mut unit = loss.step_unit() * self.units[1] / self.units[2];
+        if loss.loss.link() == Link::Softmax {
+            // Friedman's factor: each class's tree moves the others' probabilities too.
+            unit *= 1.0 - 1.0 / loss.loss.outputs() as f64;
+        }
+        if params.newton || loss.loss == Loss::SquaredError {
+            let steps = tree.leaves.iter().map(|leaf| limits.step(leaf.total, leaf.bounds));
+            return Ok((
+                steps.map(|step| step * per_hessian / per_gradient * unit).collect(),
+                true,
+            ));
+        }
+        let (hessians, l2) =
+            (self.shards.leaf_sums(Measure::Hessian(output))?, self.l2(loss, params));
+        let steps = tree.leaves.iter().zip(hessians).map(|(leaf, hessian)| {
+            -limits.grid.sums(leaf.total)[0] / per_gradient / (hessian.max(LEAST_HESSIAN) + l2)
+                * unit
+        });
+        Ok((steps.collect(), false))
+    }
+}
+
+/// What stays the same from tree to tree.
+pub struct Booster<'a> {
+    pub params: &'a Params,
+    pub schema: &'a Schema,
+    pub grower: Grower<'a>,
+    pub loss: Scaled,
+    pub training: Scored<'a>,
+    pub validation: Option<Scored<'a>>,
+}
+
+impl Booster<'_> {
+    /// Fits a tree to one output's gradients, and adds it to every row's score.
+    pub fn add_tree(&mut self, round: usize, output: usize) -> Result<Tree> {
+        let Self { params, loss, training, .. } = self;
+        let (binning, mut random) =
+            (training.shards.binning, Random::new(params.seed, round as u64));
+        let sample = random.bits();
+        training.shards.map(|shard| shard.sample(params.subsample, sample))?;
+        let limits = training.limits(output, loss, params);
+        let random = Random::new(random.bits(), output as u64);
+        let mut tree = self.grower.grow(&mut training.shards, output, &limits, random)?;
+
+        let weights = match training.shards.weighted {
+            true => training.shards.leaf_sums(Measure::One)?,
+            false => tree.leaves.iter().map(|leaf| limits.grid.count(leaf.total) as f64).collect(),
+        };
+        tree.place_missing(&weights);
+        let (mut values, constrained) =
+            training.steps(&tree, &limits, &weights, output, loss, params)?;
+        if !constrained {
+            tree.constrain(&mut values, &weights, binning, params);
+        }
+        let longest = if loss.loss.link() == Link::Exp { LONGEST_LOG_STEP } else { f64::INFINITY };
+        values
+            .iter_mut()
+            .for_each(|value| *value = (*value * params.learning_rate).clamp(-longest, longest));
+        if !values.iter().all(|value| value.is_finite()) {
+            return Err(Error::Input("boosting diverged: lower learning_rate".into()));
+        }
+
+        if let Some(validation) = &mut self.validation {
+            validation.shards.map(|shard| shard.sample(0.0, 0))?;
+        }
+        for rows in self.validation.iter_mut().chain([training]) {
+            rows.shards.map(|shard| {
+                shard.add_tree(output, &tree.splits, &values, binning);
+                Ok(())
+            })?;
+        }
+        tree.finish(&values, &weights, limits.grid, binning, self.schema)
+    }
+}

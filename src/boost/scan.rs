@@ -1,0 +1,225 @@
+//! The best split in a histogram (Chen and Guestrin 2016).
+//!
+//! A leaf with gradient `G` and hessian `H` takes the step `v = -G / (H + l2)`, and *scores*
+//! `G^2 / (H + l2)`. Under a monotone constraint the step is held within bounds, and scores
+//! `-v (2 G + v (H + l2))`. Everything here is in the integers of the tree's grid.
+
+use fearless_simd::prelude::*;
+use fearless_simd::{f64x8, i64x8};
+
+use super::binning::{Column, Scale};
+use super::histogram::{Cell, Grid};
+use super::lists::Rule;
+use crate::lanes::{LANES, to_floats};
+use crate::split::{BARRED, MOST_TRUSTED_LEVELS};
+
+/// Scores within this share of each other are tied, and the first wins.
+const TIE: f64 = 1e-11;
+
+/// What every split of one tree must keep to.
+#[derive(Clone, Copy)]
+pub struct Limits {
+    pub grid: Grid,
+    pub l2: f64,
+    pub min_rows: i64,
+    pub min_hessian: f64,
+    /// The mean gain from setting one level apart, if levels are unrelated to the gradient.
+    pub chance_gain: f64,
+}
+
+#[derive(Clone)]
+pub struct Candidate {
+    pub column: usize,
+    pub rule: Rule,
+    /// Whether missing values go right, if the leaf has any.
+    pub missing_right: Option<bool>,
+    pub left: Cell,
+    /// The children's scores, less what chance would add.
+    pub merit: f64,
+}
+
+/// One leaf's search, over some of the columns.
+#[derive(Clone)]
+pub struct Scan<'a> {
+    pub limits: &'a Limits,
+    pub total: Cell,
+    /// The least and greatest step.
+    pub bounds: [f64; 2],
+    pub best: Option<Candidate>,
+}
+
+impl Limits {
+    pub fn step(&self, cell: Cell, [low, high]: [f64; 2]) -> f64 {
+        let [gradient, hessian] = self.grid.sums(cell);
+        let step = if hessian >= self.min_hessian { -gradient / (hessian + self.l2) } else { 0.0 };
+        step.clamp(low, high)
+    }
+}
+
+impl Scan<'_> {
+    pub fn own_score(&self) -> f64 {
+        let ([gradient, hessian], step) =
+            (self.limits.grid.sums(self.total), self.limits.step(self.total, self.bounds));
+        -step * (2.0 * gradient + step * (hessian + self.limits.l2))
+    }
+
+    fn floor(&self) -> f64 {
+        self.best.as_ref().map_or_else(|| self.own_score(), |best| best.merit) * (1.0 + TIE)
+    }
+
+    pub fn offer(&mut self, candidate: Option<Candidate>) {
+        if let Some(candidate) = candidate.filter(|candidate| candidate.merit > self.floor()) {
+            self.best = Some(candidate);
+        }
+    }
+
+    /// Considers a column, whose cumulative bins are `cells`. `direction` is its constraint.
+    #[inline(always)]
+    pub fn column<S: Simd>(
+        &mut self,
+        simd: S,
+        (at, column): (usize, &Column),
+        cells: &[Cell],
+        direction: i8,
+    ) {
+        if let Scale::Levels { .. } = column.scale {
+            return self.subset(simd, at, cells);
+        }
+        let cuts = &cells[..cells.len() - 1];
+        let missing = self.total - cuts[cuts.len() - 1];
+        let any_missing = self.limits.grid.count(missing) > 0;
+        for right in [true, false].into_iter().take(1 + usize::from(any_missing)) {
+            let extra = if right { Cell::default() } else { missing };
+            if let Some((cut, merit)) = self.best_cut(simd, cuts, extra, direction, self.floor()) {
+                let (rule, missing_right) = (Rule::Cut(cut as u32), any_missing.then_some(right));
+                self.best = Some(Candidate {
+                    column: at,
+                    rule,
+                    missing_right,
+                    left: cuts[cut] + extra,
+                    merit,
+                });
+            }
+        }
+    }
+
+    /// The best subset is a cut of the levels in order of their own steps (Fisher 1958).
+    #[inline(always)]
+    fn subset<S: Simd>(&mut self, simd: S, column: usize, cells: &[Cell]) {
+        let grid = &self.limits.grid;
+        let own = |bin: usize| cells[bin] - if bin > 0 { cells[bin - 1] } else { Cell::default() };
+        let present = (0..cells.len()).filter(|&bin| grid.count(own(bin)) > 0);
+        let mut order = Vec::with_capacity(cells.len());
+        order.extend(present.map(|bin| {
+            let [gradient, hessian] = grid.sums(own(bin));
+            // The low bits of the ratio make room for the bin, so that one integer sorts both.
+            crate::data::ordered(gradient / hessian.max(1.0)) & !0xFFFF | bin as u64
+        }));
+        if order.len() < 2 {
+            return;
+        }
+        order.sort_unstable();
+        let bin = |key: &u64| u32::from(*key as u16);
+        let mut sum = Cell::default();
+        let cuts: Vec<_> = order
+            .iter()
+            .map(|key| {
+                sum = sum + own(bin(key) as usize);
+                sum
+            })
+            .collect();
+        let trusted = cells.len() - 1 <= MOST_TRUSTED_LEVELS as usize;
+        let chance = if trusted { 0.0 } else { (order.len() - 1) as f64 * self.limits.chance_gain };
+        let Some((cut, score)) =
+            self.best_cut(simd, &cuts, Cell::default(), 0, self.floor() + chance)
+        else {
+            return;
+        };
+        let missing = order.iter().position(|key| bin(key) as usize == cells.len() - 1);
+        let missing_right = missing.map(|at| at > cut);
+        // Until it is known which child is heavier, missing values are taken to go right.
+        let (left, right) = order.split_at(cut + 1);
+        let side = |keys: &[u64]| keys.iter().map(bin).collect();
+        let rule = if missing_right == Some(false) {
+            Rule::Subset(side(right), side(left))
+        } else {
+            Rule::Subset(side(left), side(right))
+        };
+        self.best =
+            Some(Candidate { column, rule, missing_right, left: cuts[cut], merit: score - chance });
+    }
+
+    /// The first of the best cuts and its score, if that is above `floor`. Each cut's left side is
+    /// its cell plus `extra`.
+    #[inline(always)]
+    fn best_cut<S: Simd>(
+        &self,
+        simd: S,
+        cuts: &[Cell],
+        extra: Cell,
+        direction: i8,
+        floor: f64,
+    ) -> Option<(usize, f64)> {
+        let (whole, rest) = cuts.as_chunks::<LANES>();
+        // The last vector overlaps the one before, or repeats a cut.
+        let repeated;
+        let (last, last_at) = match cuts.last_chunk::<LANES>() {
+            Some(last) => (last, cuts.len() - LANES),
+            None => {
+                repeated = std::array::from_fn(|at| rest[at.min(rest.len() - 1)]);
+                (&repeated, 0)
+            }
+        };
+        let mut best = self.scores(simd, last, extra, direction);
+        for cuts in whole {
+            best = best.max(self.scores(simd, cuts, extra, direction));
+        }
+        let best = best.reduce_max();
+        if best <= floor {
+            return None;
+        }
+        for (vector, cuts) in whole.iter().chain([last]).enumerate() {
+            let hits =
+                self.scores(simd, cuts, extra, direction).simd_ge(best * (1.0 - TIE)).to_bitmask();
+            if hits != 0 {
+                return Some((
+                    (vector * LANES).min(last_at) + hits.trailing_zeros() as usize,
+                    best,
+                ));
+            }
+        }
+        None
+    }
+
+    #[inline(always)]
+    fn scores<S: Simd>(
+        &self,
+        simd: S,
+        cuts: &[Cell; LANES],
+        extra: Cell,
+        direction: i8,
+    ) -> f64x8<S> {
+        let Limits { grid, l2, min_rows, min_hessian, .. } = *self.limits;
+        let [first, second]: [[i64; LANES]; 2] = bytemuck::cast(*cuts);
+        let (gradients, tallies) =
+            i64x8::load_array(simd, first).deinterleave(i64x8::load_array(simd, second));
+        let (gradients, tallies) = (gradients + extra.0[0], tallies + extra.0[1]);
+        let ([gradient, hessian], rows) =
+            (grid.sums(self.total), tallies & ((1 << grid.count_bits) - 1));
+        let (left_g, left_h) = (to_floats(gradients), to_floats(tallies >> grid.count_bits));
+        let (right_g, right_h) = (gradient - left_g, hessian - left_h);
+        let mut allowed = rows.min(grid.count(self.total) - rows).simd_ge(min_rows)
+            & left_h.min(right_h).simd_ge(min_hessian);
+        let (left_h, right_h) = (left_h + l2, right_h + l2);
+        let [low, high] = self.bounds;
+        let scores = if direction == 0 && high - low == f64::INFINITY && low == -high {
+            (left_g * left_g * right_h + right_g * right_g * left_h) / (left_h * right_h)
+        } else {
+            let left = (-left_g / left_h).max(low).min(high);
+            let right = (-right_g / right_h).max(low).min(high);
+            allowed &= ((right - left) * f64::from(direction)).simd_ge(0.0);
+            -(left * (left_g * 2.0 + left * left_h) + right * (right_g * 2.0 + right * right_h))
+        };
+        allowed.select(scores, f64x8::splat(simd, BARRED))
+    }
+}

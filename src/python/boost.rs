@@ -1,0 +1,83 @@
+//! Gradient boosting, from Python.
+
+use std::sync::OnceLock;
+
+use numpy::prelude::*;
+use numpy::{PyArray1, PyReadonlyArray1};
+use pyo3::prelude::*;
+use serde::Deserialize;
+
+use super::call::Call;
+use super::model::Model;
+use super::parse;
+use super::table::{BorrowedRows, Given};
+use crate::boost::{self, CustomLoss, Params, Rows, Task};
+use crate::error::Error;
+use crate::model::Schema;
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct Plan {
+    schema: Schema,
+    boosting: Params,
+    n_jobs: Option<isize>,
+}
+
+/// The model, and the mean losses after each new round in training and in validation.
+#[pyfunction]
+pub fn boost_gradients(
+    py: Python,
+    plan: &str,
+    training: Given,
+    validation: Option<Given>,
+    loss: Option<Py<PyAny>>,
+    earlier: Option<&Model>,
+    progress: Option<Py<PyAny>>,
+) -> PyResult<(Model, [Vec<f64>; 2])> {
+    let Plan { schema, boosting: params, n_jobs } = &parse(plan)?;
+    let (training, validation) = (
+        BorrowedRows::new(py, &training)?,
+        validation.map(|given| BorrowedRows::new(py, &given)).transpose()?,
+    );
+    let (table, target, weights) = training.parts()?;
+    let held_out = validation.as_ref().map(BorrowedRows::parts).transpose()?;
+    let raised = &OnceLock::new();
+    let custom = loss.map(|loss| {
+        move |y: &[f64], raw: &[f64]| {
+            Python::attach(|py| {
+                let given =
+                    loss.call1(py, (PyArray1::from_slice(py, y), PyArray1::from_slice(py, raw)))?;
+                let [loss, gradient, hessian]: [PyReadonlyArray1<f64>; 3] = given.extract(py)?;
+                Ok([loss.to_vec()?, gradient.to_vec()?, hessian.to_vec()?])
+            })
+            .map_err(|error: PyErr| {
+                raised.get_or_init(|| error);
+                Error::Interrupted
+            })
+        }
+    });
+    let task = Task {
+        schema,
+        params,
+        training: Rows { table: &table, target, weights },
+        validation: held_out.as_ref().map(|&(ref table, target, weights)| Rows {
+            table,
+            target,
+            weights,
+        }),
+        custom: custom.as_ref().map(|custom| custom as CustomLoss),
+        earlier: earlier.map(|earlier| &earlier.0),
+    };
+    // Threads meet at every split, so each tree must be worth sharing.
+    let (rows, columns) = table.shape();
+    let call = Call {
+        n_jobs: *n_jobs,
+        steps: rows as f64 * (columns + 4) as f64,
+        progress: progress.as_ref(),
+    };
+    let fitted = call.run(py, |job| boost::fit(&task, job));
+    if let Some(error) = raised.get() {
+        return Err(error.clone_ref(py));
+    }
+    fitted.map(|fitted| (Model(fitted.model.into()), fitted.losses))
+}
