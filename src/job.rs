@@ -53,7 +53,11 @@ impl Workers {
         let mut cache = lock(&CACHE);
         // Dropping a parent's pool would signal threads that this process does not have.
         std::mem::forget(cache.take_if(|(owner, _)| *owner != process));
-        if cache.as_ref().is_none_or(|(_, pool)| pool.current_num_threads() != threads) {
+        // A pool that another call is using would keep this one waiting.
+        let suits = |pool: &Arc<ThreadPool>| {
+            pool.current_num_threads() == threads && Arc::strong_count(pool) == 1
+        };
+        if !cache.as_ref().is_some_and(|(_, pool)| suits(pool)) {
             let pool = ThreadPoolBuilder::new().num_threads(threads).build()?;
             *cache = Some((process, Arc::new(pool)));
         }

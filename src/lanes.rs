@@ -70,11 +70,13 @@ pub fn ln_lanes<S: Simd, V: SimdFloat<S, Element = f64, Bits: SimdInt<S, Element
     let mantissa = V::from_bits((shifted & ((1 << 52) - 1)) + low);
     let z = (mantissa - 1.0) / (mantissa + 1.0);
     let square = z * z;
-    let mut series = V::splat(simd, 2.0 / 21.0);
-    for odd in [19.0, 17.0, 15.0, 13.0, 11.0, 9.0, 7.0, 5.0, 3.0, 1.0] {
-        series = series * square + 2.0 / odd;
+    // Alternate terms are summed side by side, which halves the chain.
+    let (fourth, mut series) =
+        (square * square, [V::splat(simd, 2.0 / 19.0), V::splat(simd, 2.0 / 21.0)]);
+    for odd in [15.0, 11.0, 7.0, 3.0] {
+        series = [series[0] * fourth + 2.0 / odd, series[1] * fourth + 2.0 / (odd + 2.0)];
     }
-    exponent * std::f64::consts::LN_2 + z * series
+    exponent * std::f64::consts::LN_2 + z * ((series[0] + series[1] * square) * square + 2.0)
 }
 
 pub fn ln(x: f64) -> f64 {

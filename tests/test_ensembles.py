@@ -43,7 +43,8 @@ def test_forests_are_as_accurate_as_the_reference():
 @every_bagger
 def test_out_of_bag_rows_hear_only_from_trees_that_missed_them(kind):
     X, y = mixed_frame(kind, rows=60)
-    model = small(kind, n_estimators=3, bootstrap=True, oob_score=True).fit(X, y)
+    with pytest.warns(UserWarning, match="drawn by every tree"):
+        model = small(kind, n_estimators=3, bootstrap=True, oob_score=True).fit(X, y)
     unseen = np.array([np.bincount(rows, minlength=60) == 0 for rows in model.estimators_samples_])
     each = np.array([tree.predict_raw(X).reshape(60, -1) for tree in model])
     scored = unseen.any(axis=0)

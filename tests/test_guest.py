@@ -63,6 +63,20 @@ def test_concurrent_callers_agree():
             assert_array_equal(answer, model.predict(X))
 
 
+def test_a_prediction_runs_beside_another_threads_fit():
+    X, y = random_table(0, 30_000)
+    model = small(treers.RandomForestRegressor, n_jobs=2).fit(X, y)
+    answers = []
+
+    def loss(y, raw):
+        with ThreadPoolExecutor(1) as pool:
+            answers.append(pool.submit(model.predict, X).result(timeout=60))
+        return y, y, 1
+
+    treers.GradientBoostingRegressor(n_estimators=1, loss=loss, n_jobs=2).fit(X, y)
+    assert_array_equal(answers[0], model.predict(X))
+
+
 @linux_only
 def test_a_forked_child_fits_and_predicts():
     program = """

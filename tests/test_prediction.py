@@ -65,3 +65,5 @@ def test_trees_are_read_only():
         tree.threshold[0] = 0
     with pytest.raises(AttributeError):
         tree.threshold = None
+    with pytest.raises(AttributeError, match="read-only"):
+        treers.BaggingRegressor().fit([[1], [2]], [1, 2]).estimators_ = []

@@ -3,6 +3,7 @@
 import inspect
 
 import numpy as np
+import pytest
 import sklearn.ensemble
 import sklearn.tree
 from sklearn.calibration import CalibratedClassifierCV

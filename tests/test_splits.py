@@ -189,3 +189,11 @@ def test_max_bins_limits_the_thresholds(splitter):
     X, y = random.normal(size=(2000, 1)), random.normal(size=2000)
     model = treers.DecisionTreeRegressor(max_bins=16, splitter=splitter).fit(X, y)
     assert_array_equal(np.unique(model.apply(X), return_counts=True)[1], [125] * 16)
+
+
+@pytest.mark.parametrize("ratio", [1e4, 1e7, 1e10])
+def test_skewed_weights_do_not_make_every_cut_a_tie(ratio):
+    X = np.random.default_rng(0).normal(size=(6000, 5))
+    y = (X[:, 3] > 0) ^ (X[:, 4] > 1)
+    model = treers.DecisionTreeClassifier(class_weight={0: ratio, 1: 1}).fit(X[:5000], y[:5000])
+    assert model.score(X[5000:], y[5000:]) > 0.98

@@ -220,3 +220,30 @@ def test_inputs_are_left_as_they_were(kind, tmp_path):
     stored = matrix.nnz
     small(kind).fit(matrix, y).predict(matrix)
     assert matrix.nnz == stored
+
+
+def test_awkward_columns_of_arrow_and_polars():
+    words = ["a", None, "b"]
+    chunks = [pa.array(part).dictionary_encode(null_encoding="encode") for part in (words[:2], ["b"])]
+    for X in (
+        pa.table({"x": pa.chunked_array(chunks)}),
+        pa.table(pl.DataFrame({"x": words})),
+        pl.DataFrame({"^x$": words}),
+        pl.DataFrame({"x": [1, None, 2]}, schema={"x": pl.Int128}),
+    ):
+        model = Tree().fit(X, [1, 2, 3])
+        assert_array_equal(model.predict(X), [1, 2, 3])
+        assert len(model.predict(X[:0])) == 0
+
+
+def test_a_null_in_a_dictionary_of_labels_is_missing():
+    y = pa.chunked_array([pa.array(["a", None]).dictionary_encode()])
+    with pytest.raises(ValueError, match="y is missing in row 1"):
+        treers.DecisionTreeClassifier().fit([[0], [1]], y)
+
+
+def test_labels_that_numpy_would_change():
+    zoned = [dt.datetime(2020, 1, day, tzinfo=dt.UTC) for day in (1, 2, 3)]
+    for y in [2**63, -1, 2**63 + 1], pl.Series(zoned):
+        model = treers.DecisionTreeClassifier().fit([[0], [1], [2]], y)
+        assert model.predict([[0], [1], [2]]).tolist() == list(y)

@@ -3,7 +3,6 @@
 import json
 from collections.abc import Iterator
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
@@ -11,7 +10,7 @@ import numpy as np
 from ._bagging import Wrapping, tree_parameter
 from ._cart import DecisionTree, DecisionTreeClassifier, DecisionTreeRegressor, Sampling
 from ._ensemble import TREE_COUNT
-from ._estimator import Fitted
+from ._estimator import Fitted, view
 from ._parameters import RATE, check, draw_seed, one_of, parameter
 from ._progress import progress
 from ._staged import StagedClassifying, StagedRegressing
@@ -58,7 +57,7 @@ class AdaBoost(Wrapping):
         private = {"tree": tree, "alphas": alphas[: len(stages)].tolist()}
         return self._adopt(Fitted(model, data.schema, attributes, private))
 
-    @cached_property
+    @view
     def estimators_(self) -> list[Any]:
         """The trees as fitted estimators."""
         private = self._fitted.private

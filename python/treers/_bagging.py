@@ -1,7 +1,9 @@
 """Bagging (Breiman 1996) of any single tree."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
+
+from sklearn.base import clone
 
 from ._cart import DecisionTree, DecisionTreeClassifier, DecisionTreeRegressor
 from ._ensemble import TREE_COUNT, VOTING, Ensemble, Recipe
@@ -10,8 +12,8 @@ from ._parameters import CLASS_WEIGHT, FLAG, NONE, Rule, parameter, share, whole
 from ._values import Array
 
 
-def tree_parameter(kind: type) -> Any:
-    rule = Rule(f"a treers.{kind.__name__}", lambda value: isinstance(value, kind))
+def tree_parameter(kind: type[DecisionTree]) -> Any:
+    rule = Rule(f"a treers.{kind.__name__} whose fit is not overridden", lambda value: isinstance(value, kind) and type(value).fit is kind.fit)
     return parameter(None, NONE | rule, positional=True)
 
 
@@ -23,7 +25,7 @@ class Wrapping(Estimator):
 
     def _wrapped(self, default: DecisionTree) -> tuple[DecisionTree, Any]:
         """Return a copy of the tree, and the categorical columns: the tree's unless named here."""
-        tree = default if self.estimator is None else replace(self.estimator)
+        tree = default if self.estimator is None else clone(self.estimator)
         own = self.categorical_features
         return tree, tree.categorical_features if isinstance(own, str | None) else own
 

@@ -3,7 +3,6 @@
 import json
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
@@ -13,7 +12,7 @@ from ._cart import DecisionTreeRegressor
 from ._core import boost_gradients
 from ._dataset import Dataset, HoldOut
 from ._ensemble import TREE_COUNT
-from ._estimator import Estimator, Fitted
+from ._estimator import Estimator, Fitted, view
 from ._parameters import (
     CALLABLE,
     COLLECTION,
@@ -175,7 +174,7 @@ class GradientBoosting(Estimator):
             raw = raw + model.part(start, start + each).raw(table, self.n_jobs)
             yield raw.copy()
 
-    @cached_property
+    @view
     def estimators_(self) -> Array:
         """The trees as regressors, a row for each round. The learning rate is in their leaves."""
         fitted, members = self._fitted, np.empty(len(self._fitted.model), object)

@@ -2,7 +2,8 @@
 
 import json
 import math
-from dataclasses import dataclass, replace
+from copy import copy
+from dataclasses import dataclass
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -114,7 +115,7 @@ class DecisionTree(Growing):
         names = ("n_outputs_", "classes_", "n_classes_")
         shared = {name: value for name, value in ensemble.attributes.items() if name in names}
         return [
-            replace(self)._adopt(
+            copy(self)._adopt(
                 Fitted(
                     ensemble.model.member(at),
                     ensemble.schema,

@@ -49,7 +49,7 @@ def read_column(source: Any, label: str, as_category: bool) -> Numbers | Coded:
         return _read_array(source, label, as_category)
     if nw.dependencies.is_pandas_series(source):
         return _read_pandas(source, label, as_category)
-    return _read_series(nw.from_native(source, series_only=True), label, as_category)
+    return _read_series(nw.from_native(source, series_only=True).alias("values"), label, as_category)
 
 
 def _code(
@@ -115,7 +115,12 @@ def _read_series(series: nw.Series[Any], label: str, as_category: bool) -> Numbe
     declared = dtype in (nw.Categorical, nw.Enum)
     if declared or dtype == nw.String or (as_category and dtype.is_integer()):
         if series.implementation.is_pyarrow():
-            array = series.to_native().dictionary_encode().combine_chunks()
+            array = series.to_native()
+            if declared and not array.type.ordered:
+                array = array.cast(array.type.value_type)
+            if not len(array):
+                return _code(np.zeros(0, int), [], label)
+            array = array.dictionary_encode().combine_chunks()
             codes = array.indices.cast("int64").fill_null(-1).to_numpy()
             return _code(codes, array.dictionary.to_pylist(), label, declared, array.type.ordered)
         ordered = isinstance(dtype, nw.Enum)
@@ -127,7 +132,7 @@ def _read_series(series: nw.Series[Any], label: str, as_category: bool) -> Numbe
         coded = coded.cast(nw.Int64)  # Replacing nothing leaves the type as it was.
         return _code(coded.fill_null(-1).to_numpy(), cells, label, declared, ordered)
     if dtype == nw.Boolean or dtype.is_integer():
-        series = series.cast(nw.Float32) if dtype == nw.Boolean else series
+        series = series.cast(nw.Float64)
     elif not (dtype.is_float() or dtype in (nw.Date, nw.Datetime, nw.Duration)):
         return _read_array(np.fromiter(series.to_list(), object, len(series)), label, as_category)
     column = _read_array(series.to_numpy(), label, as_category)

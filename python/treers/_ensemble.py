@@ -2,9 +2,9 @@
 
 import json
 import math
+import warnings
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from functools import cached_property
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -14,7 +14,7 @@ from . import _file
 from ._cart import DecisionTree, Sampling
 from ._core import Model, Training, draw_sample
 from ._dataset import Dataset
-from ._estimator import Estimator, Fitted
+from ._estimator import Estimator, Fitted, view
 from ._parameters import (
     CALLABLE,
     FLAG,
@@ -137,6 +137,13 @@ class Ensemble(Estimator):
     ) -> dict[str, Any]:
         values = training.out_of_bag(model, seeds).reshape(len(data.target), -1)
         scored = ~np.isnan(values[:, 0])
+        if not scored.all():
+            warnings.warn(
+                f"{(~scored).sum()} of {len(scored)} rows were drawn by every tree, so oob_score_ "
+                "leaves them out. Use more trees; or, if they are rows of a heavy class, "
+                'class_weight="balanced_subsample".',
+                stacklevel=3,
+            )
         every = data.spread(values, np.nan)
         truth = data.target[scored]
         if data.classes is None:
@@ -169,7 +176,7 @@ class Ensemble(Estimator):
     def __iter__(self) -> Iterator[Any]:
         return iter(self.estimators_)
 
-    @cached_property
+    @view
     def estimators_(self) -> list[Any]:
         """The trees as fitted estimators. Each takes the ensemble's tables and gives its labels."""
         private = self._fitted.private

@@ -4,7 +4,7 @@ import os
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
-from typing import Any, ClassVar, Self
+from typing import Any, ClassVar, Self, TypeVar
 
 import numpy as np
 from scipy import sparse
@@ -20,7 +20,16 @@ from ._schema import Feature, Schema
 from ._tree import Tree
 from ._values import Array, Floats
 
+_View = TypeVar("_View")
+
 _file.RECORDS.update(Schema=Schema, Feature=Feature)
+
+
+class view(cached_property[_View]):
+    """Made from the model when first asked for. Setting it could not change the model."""
+
+    def __set__(self, instance: object, value: _View) -> None:
+        raise AttributeError(f"{self.attrname} is read-only")
 
 
 @dataclass(frozen=True)
@@ -127,7 +136,7 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
         shape = len(starts) - 1, firsts[-1]
         return sparse.csr_matrix((np.ones_like(nodes), nodes, starts), shape), firsts
 
-    @cached_property
+    @view
     def trees_(self) -> tuple[Tree, ...]:
         """The fitted trees."""
         fitted = self._fitted

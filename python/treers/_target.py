@@ -64,7 +64,10 @@ def read_labels(y: Any, name: str, rows: int) -> tuple[Array, Array]:
     assert isinstance(column, Coded)
     refuse((column.codes < 0)[codes], name, "missing")
     if column.kind == NUMBER and array.dtype == object:
-        return read_labels(_unbox(cells, column)[codes], name, rows)
+        # Numbers held as objects become an ordinary array, unless it would merge some.
+        unboxed = _unbox(cells, column)
+        if len(set(unboxed)) == len(cells):
+            return read_labels(unboxed[codes], name, rows)
     if column.kind == DURATION:
         raise ValueError(f"Unknown label type: {name} holds durations. Convert them to numbers.")
     order = sorted(range(len(cells)), key=lambda at: column.levels[column.codes[at]])
@@ -74,7 +77,6 @@ def read_labels(y: Any, name: str, rows: int) -> tuple[Array, Array]:
 
 
 def _unbox(cells: list[Any], column: Coded) -> Array:
-    """Make numbers that were held as objects an ordinary array."""
     array = np.array(cells)
     return column.lookup(column.levels) if array.dtype == object else array
 

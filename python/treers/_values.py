@@ -30,10 +30,20 @@ def as_array(values: Any) -> Array:
         numeric = values.dtype.kind in "biuf"
         data = values.data if numeric else values.data.astype(object)
         return np.where(values.mask, np.nan, data)
+    # NumPy would lose the nulls of an Arrow dictionary, and time zones.
+    arrow = hasattr(values, "null_count") and hasattr(values, "type")
+    if arrow and (values.null_count or getattr(values.type, "tz", None)):
+        return np.fromiter(values.to_pylist(), object, len(values))
+    if getattr(getattr(values, "dtype", None), "time_zone", None):
+        return np.fromiter(values, object, len(values))
     array = np.asarray(values)
-    if array.dtype.kind == "U" and isinstance(values, list | tuple):
+    if isinstance(values, list | tuple) and (array.dtype.kind in "US" or _is_rounded(array)):
         return np.array(values, dtype=object)
     return array
+
+
+def _is_rounded(array: Array) -> bool:
+    return array.dtype.kind == "f" and bool((abs(array) > 2**53).any())
 
 
 def as_floats(array: Array) -> Array:

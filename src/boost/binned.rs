@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use fearless_simd::dispatch;
+use fearless_simd::{Simd, dispatch};
 
 use super::binning::{Binning, Column};
 use crate::data::Table;
@@ -38,7 +38,7 @@ pub struct Binned {
 impl Binned {
     pub fn new(table: &Table, rows: Range<usize>, binning: &Binning, job: &Job) -> Result<Self> {
         let panels = job.map(&binning.panels, |panel| {
-            dispatch!(*LEVEL, _ => bin_panel(table, rows.clone(), &binning.columns[panel.clone()], job))
+            dispatch!(*LEVEL, simd => bin_panel(simd, table, rows.clone(), &binning.columns[panel.clone()], job))
         })?;
         Ok(Self { rows: rows.len(), panels })
     }
@@ -56,7 +56,13 @@ impl Binned {
 }
 
 #[inline(always)]
-fn bin_panel(table: &Table, rows: Range<usize>, columns: &[Column], job: &Job) -> Result<Panel> {
+fn bin_panel<S: Simd>(
+    simd: S,
+    table: &Table,
+    rows: Range<usize>,
+    columns: &[Column],
+    job: &Job,
+) -> Result<Panel> {
     let (len, stride) = (rows.len(), columns.len().next_power_of_two());
     let mut panel = if columns[0].is_narrow() {
         let by_row: Vec<u8> = zeroed_in_huge_pages(len * stride + LINE)?;
@@ -76,10 +82,7 @@ fn bin_panel(table: &Table, rows: Range<usize>, columns: &[Column], job: &Job) -
         let size = TILE.min(len - first);
         for (at, column) in columns.iter().enumerate() {
             table.read_column(column.position, rows.start + first, values[..size].iter_mut());
-            let vectors = values.as_chunks::<LANES>().0.iter().zip(bins.as_chunks_mut().0);
-            for (values, bins) in vectors.take(size.div_ceil(LANES)) {
-                *bins = column.bins(values);
-            }
+            column.bin(simd, &values[..size.next_multiple_of(LANES)], &mut bins);
             let bins = &bins[..size];
             match &mut panel {
                 Panel::Narrow { by_column, by_row, start, .. } => {

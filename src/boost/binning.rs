@@ -4,11 +4,12 @@
 
 use std::ops::Range;
 
+use fearless_simd::Simd;
+
 use crate::data::sort::Sorter;
 use crate::data::{Edges, MOST_UNPOOLED_LEVELS, Table, bin_edges, count_keys, rank};
 use crate::error::Result;
 use crate::job::{Job, Spares};
-use crate::lanes::LANES;
 use crate::memory::{collect, zeroed};
 use crate::model::Schema;
 use crate::random::Random;
@@ -17,8 +18,8 @@ use crate::random::Random;
 const SAMPLE_PER_BIN: usize = 400;
 const LEAST_SAMPLE: usize = 100_000;
 pub const MOST_BINS: usize = u16::MAX as usize;
-/// A row of a panel fills at most one cache line.
-const PANEL_COLUMNS: usize = 64;
+/// A row is added to all of a panel's columns in one go, while later rows are being fetched.
+const PANEL_COLUMNS: usize = 32;
 
 pub enum Scale {
     Numbers(Edges),
@@ -47,11 +48,12 @@ impl Column {
     }
 
     #[inline(always)]
-    pub fn bins(&self, values: &[f64; LANES]) -> [u32; LANES] {
+    pub fn bin<S: Simd>(&self, simd: S, values: &[f64], out: &mut [u32]) {
         match &self.scale {
-            Scale::Numbers(edges) => edges.place(values, self.missing()),
+            Scale::Numbers(edges) => edges.place(simd, values, self.missing(), out),
             Scale::Levels { bins, .. } => {
-                values.map(|v| bins[v.min((bins.len() - 1) as f64) as usize])
+                let bin = |value: &f64| bins[value.min((bins.len() - 1) as f64) as usize];
+                out.iter_mut().zip(values).for_each(|(out, value)| *out = bin(value));
             }
         }
     }
@@ -79,13 +81,13 @@ impl Binning {
         let sorters = Spares::default();
         let scales =
             job.map(schema.levels.iter().enumerate(), |(column, levels)| match *levels {
-                Some(levels) => level_scale(table, column, levels),
+                Some(levels) => level_scale(table, column, levels, job),
                 None => sorters.with(|sorter| {
                     let (mut values, mut counts) =
-                        distinct(table, column, sample.iter().copied(), sorter)?;
+                        distinct(table, column, sample.iter().copied(), sorter, job)?;
                     if values.len() <= max_bins && sample.len() < rows {
                         // Each of a few values gets a bin, even one too rare for the sample.
-                        (values, counts) = distinct(table, column, 0..rows, sorter)?;
+                        (values, counts) = distinct(table, column, 0..rows, sorter, job)?;
                     }
                     Ok(Scale::Numbers(Edges::new(bin_edges(
                         &values,
@@ -129,17 +131,19 @@ fn distinct(
     column: usize,
     rows: impl ExactSizeIterator<Item = usize>,
     sorter: &mut Sorter,
+    job: &Job,
 ) -> Result<(Vec<f64>, Vec<u32>)> {
     let (mut values, mut ranks) = (zeroed(rows.len())?, zeroed(rows.len())?);
     table.gather(column, rows, &mut values);
-    let distinct = rank(&values, &mut ranks, sorter)?;
+    let distinct = rank(&values, &mut ranks, sorter, &|| job.check())?;
     let counts = count_keys(&ranks, distinct.len() as u32)?;
     Ok((distinct, counts))
 }
 
 /// A bin for each level, except for the rarest of very many, which join the missing values.
-fn level_scale(table: &Table, column: usize, count: u32) -> Result<Scale> {
-    let (values, counts) = distinct(table, column, 0..table.shape().0, &mut Sorter::default())?;
+fn level_scale(table: &Table, column: usize, count: u32, job: &Job) -> Result<Scale> {
+    let (values, counts) =
+        distinct(table, column, 0..table.shape().0, &mut Sorter::default(), job)?;
     let seen = values.iter().map(|&level| level as u32).zip(counts);
     let least = if count > MOST_UNPOOLED_LEVELS { 2 } else { 1 };
     let mut kept: Vec<_> = seen.filter(|&(level, rows)| level < count && rows >= least).collect();

@@ -12,8 +12,8 @@ const STEP: f64 = (1u64 << 50) as f64;
 const TOP_UNIT: f64 = (1u64 << 30) as f64;
 /// The most by which a term is rounded.
 pub const RESOLUTION: f64 = TOP_UNIT / STEP / STEP;
-/// Lanes cannot overflow before this many additions.
-const MOST_PENDING: u32 = 1 << 12;
+/// Lanes cannot overflow before twice this many additions.
+const MOST_PENDING: usize = 1 << 12;
 
 #[derive(Clone, Copy, Default)]
 pub struct Exact([i128; 3]);
@@ -35,7 +35,7 @@ impl std::ops::Add for Exact {
 #[derive(Clone, Copy)]
 pub struct Accumulator<S: Simd> {
     limbs: [i64x8<S>; 3],
-    pending: u32,
+    pending: usize,
     settled: Exact,
 }
 
@@ -45,17 +45,21 @@ impl<S: Simd> Accumulator<S> {
         Self { limbs: [i64x8::splat(simd, 0); 3], pending: 0, settled: Exact::default() }
     }
 
+    /// Adds a few vectors of terms.
     #[inline(always)]
-    pub fn add(&mut self, terms: f64x8<S>) {
-        let mut rest = (terms * (1.0 / TOP_UNIT)).max(-STEP).min(STEP);
-        for limb in &mut self.limbs {
-            let whole = round(rest);
-            *limb += whole;
-            rest = (rest - to_floats(whole)) * STEP;
+    pub fn add(&mut self, count: usize, terms: impl Fn(usize) -> f64x8<S>) {
+        let mut limbs = self.limbs;
+        for at in 0..count {
+            let mut rest = (terms(at) * (1.0 / TOP_UNIT)).max(-STEP).min(STEP);
+            for limb in &mut limbs {
+                let whole = round(rest);
+                *limb += whole;
+                rest = (rest - to_floats(whole)) * STEP;
+            }
         }
-        self.pending += 1;
-        if self.pending == MOST_PENDING {
-            *self = Self { settled: self.finish(), ..Self::new(terms.token()) };
+        (self.limbs, self.pending) = (limbs, self.pending + count);
+        if self.pending >= MOST_PENDING {
+            *self = Self { settled: self.finish(), ..Self::new(limbs[0].token()) };
         }
     }
 

@@ -7,7 +7,7 @@
 
 use bytemuck::{Pod, Zeroable};
 use fearless_simd::prelude::*;
-use fearless_simd::{f32x16, f64x8, i64x2, i64x8, u64x8};
+use fearless_simd::{Level, dispatch, f32x16, f64x8, i64x2, i64x8, u64x8};
 
 use super::binned::Panel;
 use super::binning::Column;
@@ -15,14 +15,10 @@ use crate::error::Result;
 use crate::lanes::{LANES, power_of_two, round};
 use crate::memory::{prefetch, provide};
 
-/// Rows whose cells are made at once, and then added to one group of columns after another.
-const BLOCK: usize = 1024;
-/// A group's bins should stay in the first-level cache.
-const GROUP_CELLS: usize = 2560;
-const GROUP_COLUMNS: usize = 14;
+/// Rows whose cells are made at once, while the next as many are being fetched.
+const BLOCK: usize = 32;
 /// Not a multiple of 4 kB, or the same bin of every column would compete for one cache set.
 const COLUMN_CELLS: usize = 260;
-const PREFETCH_ROWS: usize = 24;
 
 #[derive(Clone, Copy, Debug, Default, Pod, Zeroable)]
 #[repr(C, align(16))]
@@ -89,7 +85,6 @@ pub struct Source<'a> {
 
 #[derive(Default)]
 pub struct Scratch {
-    cells: Vec<Cell>,
     /// All zero between uses.
     bins: Vec<[Cell; COLUMN_CELLS]>,
 }
@@ -103,9 +98,8 @@ pub fn sum<S: Simd>(
     scratch: &mut Scratch,
     out: &mut [Cell],
 ) -> Result<()> {
-    provide(&mut scratch.cells, BLOCK)?;
     provide(&mut scratch.bins, columns.len())?;
-    let Scratch { cells, bins } = scratch;
+    let (cells, bins) = (&mut [Cell::default(); BLOCK], &mut scratch.bins);
     let (by_row, stride) = match panel {
         Panel::Narrow { by_row, start, stride, .. } => (&by_row[*start..], *stride),
         Panel::Wide(bins) => {
@@ -121,24 +115,24 @@ pub fn sum<S: Simd>(
             return Ok(());
         }
     };
-    let groups = out.len().div_ceil(GROUP_CELLS).max(columns.len().div_ceil(GROUP_COLUMNS));
-    let width = columns.len().div_ceil(groups);
-    for start in (0..source.rows.len()).step_by(BLOCK) {
-        let ahead = &source.rows[start..];
-        let rows = &ahead[..ahead.len().min(BLOCK)];
-        make_cells(simd, source, rows, cells);
-        let block = Block { ahead, cells: &cells[..rows.len()], stride };
-        for (group, bins) in bins[..columns.len()].chunks_mut(width).enumerate() {
-            macro_rules! by_width {
-                ($($width:literal)*) => {
-                    match bins.len() {
-                        $($width => block.add::<S, $width>(simd, &by_row[group * width..], bins, group == 0),)*
-                        _ => unreachable!("a group has at most GROUP_COLUMNS"),
-                    }
-                };
+    macro_rules! by_width {
+        ($($width:literal)*) => {
+            match columns.len() {
+                $($width => add_rows::<$width>,)*
+                _ => unreachable!("a panel has no more columns"),
             }
-            by_width!(1 2 3 4 5 6 7 8 9 10 11 12 13 14);
-        }
+        };
+    }
+    let add_rows = by_width!(
+        1 2 3 4 5 6 7 8 9 10 11 12 13 14 15 16 17 18 19 20 21 22 23 24 25 26 27 28 29 30 31 32
+    );
+    for &row in source.rows.iter().take(BLOCK) {
+        prefetch(by_row.as_ptr().wrapping_add(row as usize * stride));
+    }
+    for (rows, start) in source.rows.chunks(BLOCK).zip((0..).step_by(BLOCK)) {
+        let next = &source.rows[(start + BLOCK).min(source.rows.len() - rows.len())..];
+        make_cells(simd, source, rows, cells);
+        add_rows(rows, next, cells, by_row, source.gradients, bins);
     }
     for (column, bins) in columns.iter().zip(bins) {
         let mut sum = i64x2::splat(simd, 0);
@@ -189,36 +183,24 @@ fn make_cells<S: Simd>(simd: S, source: &Source, rows: &[u32], cells: &mut [Cell
     }
 }
 
-struct Block<'a> {
-    /// The block's rows, and all that follow.
-    ahead: &'a [u32],
-    cells: &'a [Cell],
-    stride: usize,
-}
-
-impl Block<'_> {
-    #[inline(never)]
-    fn add<S: Simd, const WIDTH: usize>(
-        &self,
-        simd: S,
-        by_row: &[u8],
-        bins: &mut [[Cell; COLUMN_CELLS]],
-        fetch: bool,
-    ) {
-        let (bins, stride) = (&mut bins[..WIDTH], self.stride);
-        simd.vectorize(
-            #[inline(always)]
-            || {
-                for (at, (&row, &cell)) in self.ahead.iter().zip(self.cells).enumerate() {
-                    if fetch && let Some(&later) = self.ahead.get(at + PREFETCH_ROWS) {
-                        prefetch(by_row.as_ptr().wrapping_add(later as usize * stride));
-                    }
-                    let row = &by_row[row as usize * stride..][..WIDTH];
-                    for column in 0..WIDTH {
-                        add(simd, &mut bins[column][usize::from(row[column])], &cell);
-                    }
-                }
-            },
-        );
-    }
+/// Adds each row's cell to its bin in every column, and starts fetching the `next` rows.
+#[inline(never)]
+fn add_rows<const WIDTH: usize>(
+    rows: &[u32],
+    next: &[u32],
+    cells: &[Cell; BLOCK],
+    by_row: &[u8],
+    gradients: &[[f32; 2]],
+    bins: &mut [[Cell; COLUMN_CELLS]],
+) {
+    let (bins, stride) = (&mut bins[..WIDTH], WIDTH.next_power_of_two());
+    // A cell is as wide as the vectors that every processor has.
+    dispatch!(Level::baseline(), simd => for ((&row, &next), cell) in rows.iter().zip(next).zip(cells) {
+        prefetch(by_row.as_ptr().wrapping_add(next as usize * stride));
+        prefetch(gradients.as_ptr().wrapping_add(next as usize));
+        let (row, cell) = (&by_row[row as usize * stride..][..WIDTH], *cell);
+        for column in 0..WIDTH {
+            add(simd, &mut bins[column][usize::from(row[column])], &cell);
+        }
+    });
 }

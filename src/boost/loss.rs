@@ -43,6 +43,11 @@ impl Loss {
         }
     }
 
+    /// Whether every row's hessian is 1.
+    pub fn is_flat(self) -> bool {
+        !matches!(self, Self::LogLoss(_) | Self::Tweedie(_) | Self::Custom)
+    }
+
     /// The quantile of its residuals that a leaf takes, if the loss has no useful curvature.
     pub fn leaf_quantile(self) -> Option<f64> {
         match self {
@@ -87,9 +92,39 @@ impl Scaled {
         }
     }
 
-    /// The loss, gradient and hessian of a loss with one output.
+    /// Writes the loss, gradient and hessian of a loss with one output, for vectors of rows.
     #[inline(always)]
-    pub fn at<S: Simd>(&self, simd: S, y: f64x8<S>, raw: f64x8<S>) -> [f64x8<S>; 3] {
+    pub fn evaluate<S: Simd>(
+        &self,
+        simd: S,
+        y: &[f64x8<S>],
+        raw: &[f64x8<S>],
+        out: &mut [[f64x8<S>; 3]],
+    ) {
+        if !matches!(self.loss, Loss::LogLoss(_)) {
+            for ((&y, &raw), out) in y.iter().zip(raw).zip(out) {
+                *out = self.at(simd, y, raw);
+            }
+            return;
+        }
+        // Each stage is one long chain. In a loop of its own, the processor overlaps its rows.
+        for (raw, out) in raw.iter().zip(&mut *out) {
+            out[0] = exp_lanes(simd, -raw.abs());
+        }
+        for ((&y, &raw), out) in y.iter().zip(raw).zip(&mut *out) {
+            // The gradient's size is the chance of the wrong class.
+            let (sign, small) = (1.0 - y * 2.0, out[0]);
+            let likelier = 1.0 / (small + 1.0);
+            let wrong = (raw * sign).simd_gt(0.0).select(likelier, small * likelier);
+            (out[1], out[2]) = (wrong * sign, small * likelier * likelier);
+        }
+        for ((&y, &raw), out) in y.iter().zip(raw).zip(out) {
+            out[0] = (raw * (1.0 - y * 2.0)).max(0.0) + ln_lanes(simd, out[0] + 1.0);
+        }
+    }
+
+    #[inline(always)]
+    fn at<S: Simd>(&self, simd: S, y: f64x8<S>, raw: f64x8<S>) -> [f64x8<S>; 3] {
         let (zero, one) = (f64x8::splat(simd, 0.0), f64x8::splat(simd, 1.0));
         let error = (raw - y) * (1.0 / self.unit);
         let pinball = |under: f64, over: f64| {
@@ -99,7 +134,7 @@ impl Scaled {
             [slope * error, slope, one]
         };
         match self.loss {
-            Loss::SquaredError | Loss::Custom => [error * error, error, one],
+            Loss::SquaredError => [error * error, error, one],
             Loss::AbsoluteError => pinball(1.0, 1.0),
             Loss::Quantile(quantile) => pinball(quantile, 1.0 - quantile),
             Loss::Huber(_) => {
@@ -107,16 +142,7 @@ impl Scaled {
                 let inner = error.abs().min(first);
                 [inner * (error.abs() - inner * 0.5), error.max(-now).min(now), one]
             }
-            Loss::LogLoss(_) => {
-                // The margin of the wrong class. Its chance is the gradient's size.
-                let sign = 1.0 - y * 2.0;
-                let margin = raw * sign;
-                let small = exp_lanes(simd, -margin.abs());
-                let likelier = 1.0 / (small + 1.0);
-                let wrong = margin.simd_gt(0.0).select(likelier, small * likelier);
-                let loss = margin.max(0.0) + ln_lanes(simd, small + 1.0);
-                [loss, wrong * sign, small * likelier * likelier]
-            }
+            Loss::LogLoss(_) | Loss::Custom => unreachable!("evaluated elsewhere"),
             Loss::Tweedie(power) => {
                 let (y, z) = (y * (1.0 / self.unit), (raw - self.ln_unit).max(-100.0).min(100.0));
                 let observed = y * exp_lanes(simd, z * (1.0 - power));

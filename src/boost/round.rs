@@ -110,8 +110,7 @@ impl<'a> Scored<'a> {
     fn limits(&self, output: usize, loss: &Scaled, params: &Params) -> Limits {
         let slack = self.shards.rows as f64 * RESOLUTION;
         let [squares, hessian] = [1, 2].map(|at| self.totals[at + 2 * output] + slack);
-        let flat =
-            !params.newton || (loss.loss.link() == Link::Identity && loss.loss != Loss::Custom);
+        let flat = !params.newton || loss.loss.is_flat();
         let hessian = if flat { self.weight } else { hessian };
         // By Cauchy and Schwarz, the first bounds the sum of the gradients' sizes.
         let grid = Grid::new(self.shards.rows, [(squares * self.weight).sqrt(), hessian], flat);

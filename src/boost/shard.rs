@@ -6,7 +6,7 @@
 use std::ops::Range;
 
 use fearless_simd::prelude::*;
-use fearless_simd::{dispatch, f32x16, f64x8};
+use fearless_simd::{dispatch, f64x8};
 
 use super::Rows;
 use super::binned::Binned;
@@ -25,6 +25,9 @@ use crate::random::Random;
 
 /// Gradients and hessians are capped here, which keeps their sums on the grid of [`Exact`].
 const LARGEST: f64 = (1u64 << 25) as f64;
+
+/// Vectors of rows whose gradients are computed together.
+const BLOCK: usize = 32;
 
 /// Weighted sums over rows: the loss, then for each output the squared gradient and the hessian.
 pub type Totals = Vec<Exact>;
@@ -155,45 +158,67 @@ impl Shard {
         given: Option<&[Vec<f64>; 3]>,
     ) -> Totals {
         let (len, padded, outputs) = (self.binned.rows, self.target.len(), loss.loss.outputs());
-        let load = |values: &[f64], at: usize| f64x8::from_slice(simd, &values[at..at + LANES]);
         let (zero, lanes) = (f64x8::splat(simd, 0.0), f64x8::from_fn(simd, |lane| lane as f64));
-        let mut sums = vec![[Accumulator::new(simd); 2]; outputs];
-        let (mut losses, mut scores) = (Accumulator::new(simd), vec![zero; outputs]);
-        let softmaxed = loss.loss.link() == Link::Softmax;
+        let (mut losses, mut sums) =
+            (Accumulator::new(simd), vec![[Accumulator::new(simd); 2]; outputs]);
+        let (mut y, mut weights) = ([zero; BLOCK], [zero; BLOCK]);
+        let (mut scores, mut terms) = (vec![zero; BLOCK * outputs], [[zero; 3]; BLOCK]);
         let gradients = bytemuck::cast_slice_mut::<_, [f32; 2 * LANES]>(&mut self.gradients);
-        for at in (0..padded).step_by(LANES) {
-            let weights = match &self.weights {
-                Some(weights) => load(weights, at),
-                None => zero + 1.0,
-            };
-            let weights = lanes.simd_lt((len - at) as f64).select(weights, zero);
-            let y = load(&self.target, at);
-            let mut single = [zero; 3];
-            if softmaxed {
-                for (output, score) in scores.iter_mut().enumerate() {
-                    *score = load(&self.raw, output * padded + at);
-                }
-                single[0] = softmax(simd, y, &mut scores);
-            } else if let Some(given) = given {
-                single = [load(&given[0], at), load(&given[1], at), load(&given[2], at)];
-            } else {
-                single = loss.at(simd, y, load(&self.raw, at));
-            }
-            losses.add(single[0] * weights);
-            for (output, (&chance, sums)) in scores.iter().zip(&mut sums).enumerate() {
-                let [gradient, hessian] = match softmaxed {
-                    true => [
-                        y.simd_eq(output as f64).select(chance - 1.0, chance),
-                        chance * (1.0 - chance),
-                    ],
-                    false => [single[1], single[2]],
+        let softmaxed = loss.loss.link() == Link::Softmax;
+        for start in (0..padded).step_by(BLOCK * LANES) {
+            let size = BLOCK.min((padded - start) / LANES);
+            let (y, weights, terms) = (&mut y[..size], &mut weights[..size], &mut terms[..size]);
+            for (vector, scores) in scores.chunks_exact_mut(outputs).enumerate().take(size) {
+                let at = start + vector * LANES;
+                let load = |values: &[f64]| f64x8::from_slice(simd, &values[at..at + LANES]);
+                let own = match &self.weights {
+                    Some(weights) => load(weights),
+                    None => zero + 1.0,
                 };
-                let (gradient, hessian) =
-                    (gradient.max(-LARGEST).min(LARGEST), hessian.min(LARGEST));
-                sums[0].add(gradient * gradient * weights);
-                sums[1].add(hessian * weights);
-                let pairs: f32x16<S> = gradient.zip_low(hessian).narrow(gradient.zip_high(hessian));
-                gradients[(output * padded + at) / LANES] = *pairs;
+                weights[vector] = lanes.simd_lt((len - at) as f64).select(own, zero);
+                y[vector] = load(&self.target);
+                for (output, score) in scores.iter_mut().enumerate() {
+                    *score = load(&self.raw[output * padded..]);
+                }
+                if softmaxed {
+                    terms[vector][0] = softmax(simd, y[vector], scores);
+                } else if let Some(given) = given {
+                    terms[vector] = [load(&given[0]), load(&given[1]), load(&given[2])];
+                }
+            }
+            if !softmaxed && given.is_none() {
+                loss.evaluate(simd, y, &scores[..size], terms);
+            }
+            losses.add(
+                size,
+                #[inline(always)]
+                |at| terms[at][0] * weights[at],
+            );
+            for (output, sums) in sums.iter_mut().enumerate() {
+                let gradients = &mut gradients[(output * padded + start) / LANES..][..size];
+                for (at, (terms, out)) in terms.iter_mut().zip(gradients).enumerate() {
+                    if softmaxed {
+                        let chance = scores[at * outputs + output];
+                        terms[1] = y[at].simd_eq(output as f64).select(chance - 1.0, chance);
+                        terms[2] = chance * (1.0 - chance);
+                    }
+                    let (gradient, hessian) =
+                        (terms[1].max(-LARGEST).min(LARGEST), terms[2].min(LARGEST));
+                    (terms[1], terms[2]) = (gradient, hessian);
+                    *out = *gradient.zip_low(hessian).narrow(gradient.zip_high(hessian));
+                }
+                sums[0].add(
+                    size,
+                    #[inline(always)]
+                    |at| terms[at][1] * terms[at][1] * weights[at],
+                );
+                if !loss.loss.is_flat() {
+                    sums[1].add(
+                        size,
+                        #[inline(always)]
+                        |at| terms[at][2] * weights[at],
+                    );
+                }
             }
         }
         [losses].iter().chain(sums.as_flattened()).map(|sum| sum.finish()).collect()
@@ -229,7 +254,7 @@ impl Shard {
                     for (term, &row) in terms.iter_mut().zip(rows) {
                         *term = self.weight(row as usize) * self.measure(measure, leaf, row as usize);
                     }
-                    sum.add(f64x8::load_array(simd, terms));
+                    sum.add(1, |_| f64x8::load_array(simd, terms));
                 }
                 sum.finish()
             })

@@ -6,12 +6,13 @@ use fearless_simd::u32x8;
 use super::sort::Sorter;
 use super::{NodeRows, Table, bins, ranks};
 use crate::error::Result;
+use crate::job::Job;
 use crate::lanes::LANES;
 use crate::memory::{collect, provide, zeroed};
 
 /// In a column with more levels than this, those seen only once are pooled with the missing
 /// values. They could only be memorised, and together they show where new levels belong.
-pub const MOST_UNPOOLED_LEVELS: u32 = 32;
+pub const MOST_UNPOOLED_LEVELS: u32 = 255;
 
 pub enum Keys {
     Bytes(Vec<u8>),
@@ -157,6 +158,7 @@ impl Column {
         table: &Table,
         column: usize,
         max_bins: Option<usize>,
+        job: &Job,
         scratch: &mut Scratch,
     ) -> Result<Self> {
         let rows = table.shape().0;
@@ -171,7 +173,7 @@ impl Column {
             }
             None => table.read_column(column, 0, values.iter_mut()),
         }
-        let distinct = ranks::rank(values, keys, sorter)?;
+        let distinct = ranks::rank(values, keys, sorter, &|| job.check())?;
         let mut missing = distinct.len() as u32;
         let mut edges = None;
         if let Some(bins) = max_bins.filter(|&bins| bins < distinct.len()) {

@@ -1,12 +1,22 @@
 //! Finding many values' places among sorted edges, without a branch.
 
+use fearless_simd::prelude::*;
+use fearless_simd::{f64x8, i64x8};
+
 use crate::lanes::LANES;
+
+/// Edges that a value is compared with at once.
+const FAN: usize = 2 * LANES;
+
+#[derive(Clone, Copy)]
+#[repr(align(64))]
+struct Fan([[f64; LANES]; 2]);
 
 pub struct Edges {
     pub values: Vec<f64>,
-    /// A complete search tree of their keys in Eytzinger's layout: node `n` has children `2n` and
-    /// `2n + 1`. Its length is a power of two.
-    tree: Vec<u64>,
+    /// A search tree by levels, from the top. The last level holds every edge, and each one above
+    /// holds the last edge of each fan below it. All end in infinities, which no value is above.
+    levels: Vec<Vec<Fan>>,
 }
 
 /// An integer in the same order as the float. NaN gives any key.
@@ -23,42 +33,48 @@ pub fn unordered(key: u64) -> f64 {
 impl Edges {
     /// `values` rise, and none is NaN.
     pub fn new(values: Vec<f64>) -> Self {
-        let size = (values.len() + 1).next_power_of_two();
-        let key = |node: usize| {
-            let depth = node.max(1).ilog2();
-            let rank = (2 * (node.max(1) - (1 << depth)) + 1) * (size >> depth >> 1);
-            values.get(rank.wrapping_sub(1)).map_or(u64::MAX, |&value| ordered(value))
-        };
-        Self { tree: (0..size).map(key).collect(), values }
+        let (mut levels, mut level) = (Vec::new(), values.clone());
+        loop {
+            level.resize((level.len() + 1).next_multiple_of(FAN), f64::INFINITY);
+            levels.insert(
+                0,
+                level.as_chunks::<FAN>().0.iter().map(|fan| Fan(bytemuck::cast(*fan))).collect(),
+            );
+            if level.len() == FAN {
+                return Self { values, levels };
+            }
+            level = level[..level.len() - FAN].iter().copied().skip(FAN - 1).step_by(FAN).collect();
+        }
     }
 
-    /// For each value, the number of edges under it, or `missing` for NaN.
+    /// Writes the number of edges under each value, or `missing` for NaN. Both slices are whole
+    /// vectors long.
     #[inline(always)]
-    pub fn place(&self, values: &[f64; LANES], missing: u32) -> [u32; LANES] {
-        let (keys, size) = (values.map(ordered), self.tree.len());
-        let mut nodes = [1; LANES];
-        for _ in 0..size.trailing_zeros() {
-            for (node, key) in nodes.iter_mut().zip(keys) {
-                // SAFETY: before step `s` a node is under 2^(s + 1), and 2^steps is the length.
-                let edge = unsafe { *self.tree.get_unchecked(*node) };
-                *node = opaque(2 * *node + usize::from(edge < key));
+    pub fn place<S: Simd>(&self, simd: S, values: &[f64], missing: u32, places: &mut [u32]) {
+        let places = &mut places[..values.len()];
+        let (top, below) = (self.levels[0][0].0, &self.levels[1..]);
+        // At the top every value meets the same edges, so the lanes hold values.
+        let top =
+            &top.as_flattened()[..below.first().map_or(self.values.len(), |next| next.len() - 1)];
+        for (values, places) in values.as_chunks().0.iter().zip(places.as_chunks_mut::<LANES>().0) {
+            let (values, mut count) = (f64x8::load_array(simd, *values), i64x8::splat(simd, 0));
+            for &edge in top {
+                count = values.simd_gt(edge).select(count + 1, count);
+            }
+            *places = count.map(|count| count as u32);
+        }
+        for fans in below {
+            for (&value, place) in values.iter().zip(&mut *places) {
+                let [first, second] = fans[*place as usize].0;
+                let under =
+                    |edges| f64x8::load_array(simd, edges).simd_lt(value).to_bitmask().count_ones();
+                *place = *place * FAN as u32 + under(first) + under(second);
             }
         }
-        std::array::from_fn(
-            |at| if values[at].is_nan() { missing } else { (nodes[at] - size) as u32 },
-        )
+        for (value, place) in values.iter().zip(places) {
+            *place = if value.is_nan() { missing } else { *place };
+        }
     }
-}
-
-/// Keeps the searches in scalar registers. Left alone, the compiler turns them into vector
-/// gathers, which are several times slower on many processors.
-#[inline(always)]
-fn opaque(mut node: usize) -> usize {
-    // SAFETY: the assembly is empty.
-    unsafe {
-        std::arch::asm!("/* {0} */", inout(reg) node, options(pure, nomem, nostack, preserves_flags))
-    };
-    node
 }
 
 #[cfg(test)]
@@ -68,11 +84,13 @@ mod tests {
     #[test]
     fn places_match_a_plain_search() {
         let values = [f64::NEG_INFINITY, -2.0, -0.0, 0.5, 3.0, 17.0, f64::INFINITY, f64::NAN];
-        for count in 0..40 {
-            let edges = Edges::new((0..count).map(|edge| f64::from(edge) - 2.0).collect());
+        for count in 0..300 {
+            let edges = Edges::new((0..count).map(|edge| f64::from(edge) / 15.0 - 2.0).collect());
             let plain = |value: f64| edges.values.partition_point(|&edge| edge < value) as u32;
-            let expected = values.map(|value| if value.is_nan() { 99 } else { plain(value) });
-            assert_eq!(edges.place(&values, 99), expected);
+            let expected = values.map(|value| if value.is_nan() { 999 } else { plain(value) });
+            let mut places = [0; LANES];
+            fearless_simd::dispatch!(*crate::lanes::LEVEL, simd => edges.place(simd, &values, 999, &mut places));
+            assert_eq!(places, expected);
         }
         assert!(values[..7].iter().all(|&value| unordered(ordered(value)) == value));
     }

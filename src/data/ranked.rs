@@ -42,7 +42,7 @@ impl<'a> Ranked<'a> {
         let columns = job.map(schema.levels.iter().enumerate(), |(column, levels)| {
             spares.with(|scratch| match *levels {
                 Some(levels) => Column::categorical(table, column, levels, scratch),
-                None => Column::numeric(table, column, max_bins, scratch),
+                None => Column::numeric(table, column, max_bins, job, scratch),
             })
         })?;
         drop(spares);

@@ -7,12 +7,20 @@ use crate::memory::{collect, provide, with_capacity};
 /// A column with more distinct values than this is sorted rather than hashed.
 const MOST_HASHED: usize = 8192;
 
+/// Fails if the caller has asked to stop.
+type Check<'a> = &'a dyn Fn() -> Result<()>;
+
 /// Ranks `values` into `ranks`, and returns the distinct values in order.
-pub fn rank(values: &[f64], ranks: &mut [u32], sorter: &mut Sorter) -> Result<Vec<f64>> {
+pub fn rank(
+    values: &[f64],
+    ranks: &mut [u32],
+    sorter: &mut Sorter,
+    check: Check,
+) -> Result<Vec<f64>> {
     if let Some(distinct) = by_counting(values, ranks) {
         return Ok(distinct);
     }
-    by_hashing(values, ranks)?.map_or_else(|| by_sorting(values, ranks, sorter), Ok)
+    by_hashing(values, ranks)?.map_or_else(|| by_sorting(values, ranks, sorter, check), Ok)
 }
 
 /// Counts, codes and pixels: small whole numbers are their own places in a table.
@@ -77,7 +85,12 @@ fn by_hashing(values: &[f64], ranks: &mut [u32]) -> Result<Option<Vec<f64>>> {
 }
 
 /// Sorts by the value's nearest `f32`, then settles the few ties that this leaves.
-fn by_sorting(values: &[f64], ranks: &mut [u32], sorter: &mut Sorter) -> Result<Vec<f64>> {
+fn by_sorting(
+    values: &[f64],
+    ranks: &mut [u32],
+    sorter: &mut Sorter,
+    check: Check,
+) -> Result<Vec<f64>> {
     provide(&mut sorter.entries, values.len())?;
     provide(&mut sorter.spare, values.len())?;
     for (at, (&value, out)) in values.iter().zip(&mut sorter.entries).enumerate() {
@@ -85,7 +98,7 @@ fn by_sorting(values: &[f64], ranks: &mut [u32], sorter: &mut Sorter) -> Result<
         let ordered = bits ^ (((bits as i32) >> 31) as u32 | 1 << 31);
         *out = entry(if value.is_nan() { u32::MAX } else { ordered }, at);
     }
-    sorter.sort(values.len(), u32::MAX);
+    sorter.sort(values.len(), u32::MAX, check)?;
     let sorted = &mut sorter.entries[..values.len()];
     let (present, missing) = sorted.split_at_mut(sorted.partition_point(|&at| key(at) < u32::MAX));
     let value = |entry: &u64| values[position(*entry)] + 0.0;
@@ -93,11 +106,14 @@ fn by_sorting(values: &[f64], ranks: &mut [u32], sorter: &mut Sorter) -> Result<
         run.sort_unstable_by(|a, b| value(a).total_cmp(&value(b)));
     }
     let mut distinct = with_capacity(present.len())?;
-    for entry in present {
-        if distinct.last() != Some(&value(entry)) {
-            distinct.push(value(entry));
+    for entries in present.chunks(1 << 20) {
+        check()?;
+        for entry in entries {
+            if distinct.last() != Some(&value(entry)) {
+                distinct.push(value(entry));
+            }
+            ranks[position(*entry)] = distinct.len() as u32 - 1;
         }
-        ranks[position(*entry)] = distinct.len() as u32 - 1;
     }
     missing.iter().for_each(|&entry| ranks[position(entry)] = distinct.len() as u32);
     Ok(distinct)
@@ -112,7 +128,7 @@ mod tests {
     fn small_whole_numbers_are_ranked_like_any_others() {
         for last in [9.0, 9.5, 1024.0, -1.0] {
             let (values, mut ranks) = ([7.0, -0.0, 7.0, last], [0; 4]);
-            let distinct = rank(&values, &mut ranks, &mut Sorter::default()).unwrap();
+            let distinct = rank(&values, &mut ranks, &mut Sorter::default(), &|| Ok(())).unwrap();
             assert!(distinct.is_sorted_by(|a, b| a < b));
             assert_eq!(ranks.map(|rank| distinct[rank as usize]), values);
         }
@@ -127,7 +143,7 @@ mod tests {
                 (0..2000).map(|_| 1.76e9 + random.below(variety) as f64).collect();
             values.extend(odd);
             let mut ranks = vec![0; values.len()];
-            let distinct = rank(&values, &mut ranks, &mut Sorter::default()).unwrap();
+            let distinct = rank(&values, &mut ranks, &mut Sorter::default(), &|| Ok(())).unwrap();
             assert!(distinct.is_sorted_by(|a, b| a < b));
             for (value, rank) in values.iter().zip(ranks) {
                 assert_eq!(distinct.get(rank as usize), Some(value).filter(|v| !v.is_nan()));

@@ -1,5 +1,7 @@
 //! A radix sort of entries that hold a key in their high half and a position in their low half.
 
+use crate::error::Result;
+
 const MOST_DIGIT_BITS: u32 = 11;
 
 #[inline(always)]
@@ -31,13 +33,15 @@ impl Default for Sorter {
 
 impl Sorter {
     /// Stably sorts the first `len` entries, whose keys are at most `largest`.
-    pub fn sort(&mut self, len: usize, largest: u32) {
+    /// `check` comes before each pass.
+    pub fn sort(&mut self, len: usize, largest: u32, check: impl Fn() -> Result<()>) -> Result<()> {
         let bits = (largest | 1).ilog2() + 1;
         // A pass costs its rows plus its counters, so few rows get small digits.
         let passes = bits.div_ceil(((len | 1).ilog2() + 1).clamp(6, MOST_DIGIT_BITS));
         let width = bits.div_ceil(passes);
         let mask = ((1 << width) - 1) & ((1 << MOST_DIGIT_BITS) - 1);
         for pass in 0..passes {
+            check()?;
             let shift = 32 + pass * width;
             let digit = |entry: u64| (entry >> shift) as usize & mask;
             let (from, to) = (&self.entries[..len], &mut self.spare[..len]);
@@ -55,5 +59,6 @@ impl Sorter {
             }
             std::mem::swap(&mut self.entries, &mut self.spare);
         }
+        Ok(())
     }
 }

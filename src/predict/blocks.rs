@@ -12,7 +12,8 @@ use crate::model::{Combine, Model, Node};
 /// Every tree is fetched into cache once per block, and the block once per tree.
 const BLOCK_ROWS: usize = 16_384;
 const BLOCK_CELLS: usize = 1 << 19;
-/// Trees walked between checks for an interruption.
+/// The most steps, and trees, between checks for an interruption.
+const STEPS_PER_CHECK: usize = 1 << 26;
 const TREES_PER_CHECK: usize = 256;
 
 /// Some rows of a table, ready to walk down a model's trees.
@@ -43,6 +44,9 @@ pub fn for_each<T: Send + bytemuck::Zeroable>(
         model.outputs()
     };
     let most = (BLOCK_CELLS / held.max(if tiled { 1 } else { columns })).clamp(1, BLOCK_ROWS);
+    let steps =
+        || model.trees.iter().take(TREES_PER_CHECK).map(|tree| tree.depth() + 1).sum::<usize>();
+    let most = if rows > 256 { most.min(STEPS_PER_CHECK.div_ceil(steps())) } else { most };
     let blocks = rows.div_ceil(most).next_multiple_of(job.threads);
     let size = rows.div_ceil(blocks.max(1)).max(1);
     let copies = &Spares::default();

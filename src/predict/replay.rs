@@ -168,7 +168,7 @@ impl Replay {
             check()?;
             let rows = out.len() / outputs;
             dispatch!(*LEVEL, simd => {
-                self.read(table, start..start + rows, scratch);
+                self.read(simd, table, start..start + rows, scratch);
                 for (output, &base) in base.iter().enumerate() {
                     let mut sums = [base; ROWS];
                     self.add_trees(simd, (output, outputs), scratch, &mut sums[..rows]);
@@ -180,7 +180,7 @@ impl Replay {
     }
 
     #[inline(always)]
-    fn read(&self, table: &Table, rows: Range<usize>, scratch: &mut Scratch) {
+    fn read<S: Simd>(&self, simd: S, table: &Table, rows: Range<usize>, scratch: &mut Scratch) {
         const MISSING: u32 = u32::MAX;
         let (mut values, mut places) = ([0.0; ROWS], [0; ROWS]);
         let padded = rows.len().next_multiple_of(LANES);
@@ -193,11 +193,7 @@ impl Replay {
                 .zip((*first as u32..).step_by(2));
             match reader {
                 Reader::Numbers(edges) => {
-                    for (values, places) in
-                        values.as_chunks().0.iter().zip(places.as_chunks_mut().0)
-                    {
-                        *places = edges.place(values, MISSING);
-                    }
+                    edges.place(simd, values, MISSING, places);
                     let missing = places.iter().fold(false, |any, &place| any | (place == MISSING));
                     let starts = (0..edges.values.len() as u32).step_by(WINDOW_THRESHOLDS);
                     for (start, (([left, right], sources), plane)) in starts.zip(windows) {

@@ -1,7 +1,8 @@
 //! Tables as Python hands them over, borrowed in place.
 
+use ndarray::{ArrayView, Dimension};
 use numpy::prelude::*;
-use numpy::{PyArray1, PyArray2, PyReadonlyArray1, PyReadonlyArray2};
+use numpy::{Element, PyArray, PyArray1, PyArray2, PyReadonlyArray1};
 use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
 use pyo3::types::PyList;
@@ -14,42 +15,49 @@ type Vector<'py, T> = PyReadonlyArray1<'py, T>;
 type Compressed<'py> = ((usize, usize), bool, Vector<'py, i64>, Vector<'py, u32>, Vector<'py, f64>);
 
 pub enum Column<'py> {
-    Single(Vector<'py, f32>),
-    Double(Vector<'py, f64>),
+    Single(Bound<'py, PyArray1<f32>>),
+    Double(Bound<'py, PyArray1<f64>>),
 }
 
 pub enum Borrowed<'py> {
-    Single(PyReadonlyArray2<'py, f32>),
-    Double(PyReadonlyArray2<'py, f64>),
+    Single(Bound<'py, PyArray2<f32>>),
+    Double(Bound<'py, PyArray2<f64>>),
     Columns(Vec<Column<'py>>),
     Sparse(Compressed<'py>),
+}
+
+/// rust-numpy's checked borrow compares each view with every other of the same array, which is
+/// quadratic in a table's columns.
+fn view<'a, T: Element, D: Dimension>(array: &'a Bound<PyArray<T, D>>) -> ArrayView<'a, T, D> {
+    // SAFETY: this crate makes no exclusive references to the caller's arrays.
+    unsafe { array.as_array() }
 }
 
 impl<'py> Borrowed<'py> {
     /// A matrix, a list of columns, or a compressed matrix. Arrays must be aligned.
     pub fn new(table: &Bound<'py, PyAny>) -> PyResult<Self> {
         if let Ok(matrix) = table.cast::<PyArray2<f64>>() {
-            return Ok(Self::Double(matrix.try_readonly()?));
+            return Ok(Self::Double(matrix.clone()));
         }
         if let Ok(matrix) = table.cast::<PyArray2<f32>>() {
-            return Ok(Self::Single(matrix.try_readonly()?));
+            return Ok(Self::Single(matrix.clone()));
         }
         let Ok(list) = table.cast::<PyList>() else { return Ok(Self::Sparse(table.extract()?)) };
         let columns = list.iter().map(|column| match column.cast::<PyArray1<f32>>() {
-            Ok(values) => Ok(Column::Single(values.try_readonly()?)),
-            Err(_) => Ok(Column::Double(column.extract()?)),
+            Ok(values) => Ok(Column::Single(values.clone())),
+            Err(_) => Ok(Column::Double(column.cast_into()?)),
         });
         columns.collect::<PyResult<_>>().map(Self::Columns)
     }
 
     pub fn table(&self) -> PyResult<Table<'_>> {
         Ok(match self {
-            Self::Single(matrix) => Table::Single(matrix.as_array()),
-            Self::Double(matrix) => Table::Double(matrix.as_array()),
+            Self::Single(matrix) => Table::Single(view(matrix)),
+            Self::Double(matrix) => Table::Double(view(matrix)),
             Self::Columns(columns) => {
                 let views = columns.iter().map(|column| match column {
-                    Column::Single(values) => Values::Single(values.as_array()),
-                    Column::Double(values) => Values::Double(values.as_array()),
+                    Column::Single(values) => Values::Single(view(values)),
+                    Column::Double(values) => Values::Double(view(values)),
                 });
                 let views: Vec<_> = views.collect();
                 if views.iter().any(|values| values.rows() != views[0].rows()) {

@@ -273,6 +273,12 @@ impl Statistics {
     fn assess(&mut self, totals: impl Iterator<Item = i64> + Clone) {
         let impurity = if self.entropy { Impurity::Entropy } else { Impurity::Gini };
         self.risk = self.weight as f64 * impurity.of_classes(totals.map(|total| total as f64));
-        self.tolerance = TIE * self.weight as f64;
+        // Sums of terms are as large as the weight, however small the risk, and round accordingly.
+        let terms = match self.form {
+            _ if self.entropy => 64.0,
+            Form::Classes => 4.0,
+            _ => 0.0,
+        };
+        self.tolerance = TIE * self.risk + terms * f64::EPSILON * self.weight as f64;
     }
 }

@@ -169,7 +169,7 @@ impl Sweep {
         } else {
             let entries = self.sorter.entries.iter_mut().zip(&keys[..rows]).enumerate();
             entries.for_each(|(at, (out, key))| *out = entry(key - low, at));
-            self.sorter.sort(rows, high - low);
+            self.sorter.sort(rows, high - low, || Ok(()))?;
         }
         let sorted = &self.sorter.entries[..=rows];
         let accumulate = |plane: &[i64], out: &mut [i64]| {
