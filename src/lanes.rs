@@ -83,9 +83,6 @@ pub fn ln(x: f64) -> f64 {
     dispatch!(Level::baseline(), simd => ln_lanes(simd, f64x2::splat(simd, x))[0])
 }
 
-pub static TUNE: LazyLock<f64> =
-    LazyLock::new(|| std::env::var("TUNE").map_or(1.0, |v| v.parse().unwrap()));
-
 /// The exponential, to within about two units in the last place. Arguments are held to within 700
 /// of zero, so that every result is a normal float.
 #[inline(always)]

@@ -34,7 +34,9 @@ def thorough(kind, **parameters):
     if "Gradient" in kind.__name__:
         parameters |= {"learning_rate": 1, "min_samples_leaf": 1}
     if "Ada" in kind.__name__:
-        parameters["estimator"] = getattr(treers, kind.__name__.replace("AdaBoost", "DecisionTree"))()
+        parameters["estimator"] = getattr(
+            treers, kind.__name__.replace("AdaBoost", "DecisionTree")
+        )()
     return small(kind, **parameters)
 
 

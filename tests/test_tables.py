@@ -224,7 +224,9 @@ def test_inputs_are_left_as_they_were(kind, tmp_path):
 
 def test_awkward_columns_of_arrow_and_polars():
     words = ["a", None, "b"]
-    chunks = [pa.array(part).dictionary_encode(null_encoding="encode") for part in (words[:2], ["b"])]
+    chunks = [
+        pa.array(part).dictionary_encode(null_encoding="encode") for part in (words[:2], ["b"])
+    ]
     for X in (
         pa.table({"x": pa.chunked_array(chunks)}),
         pa.table(pl.DataFrame({"x": words})),

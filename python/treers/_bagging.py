@@ -13,7 +13,10 @@ from ._values import Array
 
 
 def tree_parameter(kind: type[DecisionTree]) -> Any:
-    rule = Rule(f"a treers.{kind.__name__} whose fit is not overridden", lambda value: isinstance(value, kind) and type(value).fit is kind.fit)
+    rule = Rule(
+        f"a treers.{kind.__name__} whose fit is not overridden",
+        lambda value: isinstance(value, kind) and type(value).fit is kind.fit,
+    )
     return parameter(None, NONE | rule, positional=True)
 
 

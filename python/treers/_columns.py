@@ -49,7 +49,9 @@ def read_column(source: Any, label: str, as_category: bool) -> Numbers | Coded:
         return _read_array(source, label, as_category)
     if nw.dependencies.is_pandas_series(source):
         return _read_pandas(source, label, as_category)
-    return _read_series(nw.from_native(source, series_only=True).alias("values"), label, as_category)
+    return _read_series(
+        nw.from_native(source, series_only=True).alias("values"), label, as_category
+    )
 
 
 def _code(

@@ -117,7 +117,7 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
         )
 
     def _read(self, X: Any) -> Table:
-        return self._fitted.schema.read(X, type(self).__name__)
+        return self._fitted.schema.read(X, self)
 
     def _shape(self, raw: Floats) -> Floats:
         return raw
@@ -203,7 +203,8 @@ class Classifying(ClassifierMixin, Estimator):  # type: ignore[misc]
 
     def predict_proba(self, X: Any) -> Floats:
         """Return the probability of each class for each row, in the order of `classes_`."""
-        return self._fitted.model.values(self._read(X), self.n_jobs).reshape(-1, self.n_classes_)
+        fitted = self._fitted
+        return fitted.model.shares(fitted.schema.read(X, self), self.n_jobs)
 
     def predict_log_proba(self, X: Any) -> Floats:
         """Return the natural logarithm of `predict_proba`."""
@@ -214,4 +215,5 @@ class Classifying(ClassifierMixin, Estimator):  # type: ignore[misc]
 class Regressing(RegressorMixin, Estimator):  # type: ignore[misc]
     def predict(self, X: Any) -> Floats:
         """Return the predicted value of each row."""
-        return self._fitted.model.values(self._read(X), self.n_jobs)
+        fitted = self._fitted
+        return fitted.model.values(fitted.schema.read(X, self), self.n_jobs)

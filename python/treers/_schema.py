@@ -121,17 +121,18 @@ class Schema:
                 schema.features[at] = feature
         return schema, table.assemble(columns, rows, by_column=True)
 
-    def read(self, X: Any, owner: str) -> Table:
+    def read(self, X: Any, owner: object) -> Table:
         """Read a table to predict for. A matrix of floats goes straight through."""
         if (
             type(X) is np.ndarray
             and not self.features
-            and X.shape[1:] == (self.width,)
+            and X.ndim == 2
+            and X.shape[1] == self.width
             and X.dtype in _FLOATS
             and X.flags.aligned
         ):
             return X
-        return self.encode(open_container(X), owner, None, by_column=False)
+        return self.encode(open_container(X), type(owner).__name__, None, by_column=False)
 
     def encode(self, table: Container, owner: str, rows: Array | None, by_column: bool) -> Table:
         if self.names is not None:

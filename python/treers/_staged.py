@@ -1,6 +1,6 @@
 """Predictions after each round of a boosted model.
 
-The estimator that these are mixed into has `_stages(X)`, which yields each round's raw scores, flat.
+These mix into an estimator whose `_stages(X)` yields each round's raw scores, flat.
 """
 
 from collections.abc import Iterator

@@ -38,14 +38,14 @@ pub struct Binned {
 impl Binned {
     pub fn new(table: &Table, rows: Range<usize>, binning: &Binning, job: &Job) -> Result<Self> {
         let panels = job.map(&binning.panels, |panel| {
-            dispatch!(*LEVEL, simd => bin_panel(simd, table, rows.clone(), &binning.columns[panel.clone()], job))
+            dispatch!(*LEVEL, simd => bin_panel(simd, table, rows.clone(), &binning.columns[panel.columns.clone()], panel.slots.len(), job))
         })?;
         Ok(Self { rows: rows.len(), panels })
     }
 
     pub fn column(&self, binning: &Binning, column: usize) -> Bins<'_> {
-        let panel = binning.panels.partition_point(|panel| panel.end <= column);
-        let at = column - binning.panels[panel].start;
+        let panel = binning.panels.partition_point(|panel| panel.columns.end <= column);
+        let at = column - binning.panels[panel].columns.start;
         match &self.panels[panel] {
             Panel::Narrow { by_column, .. } => {
                 Bins::Narrow(&by_column[at * self.rows..][..self.rows])
@@ -61,9 +61,10 @@ fn bin_panel<S: Simd>(
     table: &Table,
     rows: Range<usize>,
     columns: &[Column],
+    slots: usize,
     job: &Job,
 ) -> Result<Panel> {
-    let (len, stride) = (rows.len(), columns.len().next_power_of_two());
+    let (len, stride) = (rows.len(), slots.next_power_of_two());
     let mut panel = if columns[0].is_narrow() {
         let by_row: Vec<u8> = zeroed_in_huge_pages(len * stride + LINE)?;
         let start = by_row.as_ptr().addr().wrapping_neg() % LINE;
@@ -89,7 +90,9 @@ fn bin_panel<S: Simd>(
                     let own = &mut by_column[at * len + first..];
                     own.iter_mut().zip(bins).for_each(|(out, &bin)| *out = bin as u8);
                     let rows = by_row[*start + first * stride..].chunks_exact_mut(stride);
-                    rows.zip(bins).for_each(|(row, &bin)| row[at] = bin as u8);
+                    rows.zip(bins).for_each(|(row, &bin)| {
+                        row[column.slot] += (bin as usize * column.digit) as u8
+                    });
                 }
                 Panel::Wide(own) => {
                     own[first..].iter_mut().zip(bins).for_each(|(out, &bin)| *out = bin as u16)

@@ -18,8 +18,10 @@ use crate::random::Random;
 const SAMPLE_PER_BIN: usize = 400;
 const LEAST_SAMPLE: usize = 100_000;
 pub const MOST_BINS: usize = u16::MAX as usize;
-/// A row is added to all of a panel's columns in one go, while later rows are being fetched.
-const PANEL_COLUMNS: usize = 32;
+/// A row is added to all of a panel's slots in one go, while later rows are being fetched.
+const PANEL_SLOTS: usize = 32;
+/// Columns share a slot only if the table has this many rows for each of their joint bins.
+const ROWS_PER_JOINT_BIN: usize = 128;
 
 pub enum Scale {
     Numbers(Edges),
@@ -36,6 +38,10 @@ pub struct Column {
     pub scale: Scale,
     /// Its bins in a histogram.
     pub cells: Range<usize>,
+    /// A row of a panel has a byte for each slot. Columns with few bins share one, as the digits
+    /// of a number, so that one addition serves them all. This is its slot, and its digit's value.
+    pub slot: usize,
+    pub digit: usize,
 }
 
 impl Column {
@@ -59,11 +65,17 @@ impl Column {
     }
 }
 
+/// Columns that are summed and scanned as one task: many narrow ones, or a wide one.
+pub struct Group {
+    pub columns: Range<usize>,
+    /// The joint bins in each slot.
+    pub slots: Vec<usize>,
+}
+
 pub struct Binning {
     /// Those whose bins fit a byte come first.
     pub columns: Vec<Column>,
-    /// The columns that are summed and scanned as one task: many narrow ones, or a wide one.
-    pub panels: Vec<Range<usize>>,
+    pub panels: Vec<Group>,
     pub cells: usize,
 }
 
@@ -101,7 +113,7 @@ impl Binning {
                 Scale::Numbers(edges) => edges.values.len() + 1,
                 Scale::Levels { levels, .. } => levels.len(),
             };
-            Column { position, scale, cells: 0..present + 1 }
+            Column { position, scale, cells: 0..present + 1, slot: 0, digit: 1 }
         }))?;
         columns.sort_by_key(|column| !column.is_narrow());
         let mut cells = 0;
@@ -109,20 +121,40 @@ impl Binning {
             column.cells = cells..cells + column.cells.len();
             cells = column.cells.end;
         }
-        let narrow = columns.partition_point(Column::is_narrow);
-        let starts = (0..narrow).step_by(PANEL_COLUMNS);
-        let panels = starts.map(|start| start..narrow.min(start + PANEL_COLUMNS));
-        let panels = panels.chain((narrow..columns.len()).map(|at| at..at + 1)).collect();
+        let panels = pack(&mut columns, (rows / ROWS_PER_JOINT_BIN).min(256));
         Ok(Self { columns, panels, cells })
     }
 
     /// A histogram's part for each panel.
     pub fn parts<'h, T>(&self, mut cells: &'h mut [T]) -> impl Iterator<Item = &'h mut [T]> {
-        self.panels.iter().map(move |panel| {
+        self.panels.iter().map(move |Group { columns: panel, .. }| {
             let len = self.columns[panel.end - 1].cells.end - self.columns[panel.start].cells.start;
             cells.split_off_mut(..len).unwrap_or_default()
         })
     }
+}
+
+/// Puts each column in the first slot that has room, with up to `most` joint bins.
+fn pack(columns: &mut [Column], most: usize) -> Vec<Group> {
+    let mut panels: Vec<Group> = Vec::new();
+    for (at, column) in columns.iter_mut().enumerate() {
+        let bins = column.cells.len();
+        let slot = panels.last().filter(|_| column.is_narrow()).and_then(|panel| {
+            let unused = Some(panel.slots.len()).filter(|&slot| slot < PANEL_SLOTS);
+            panel.slots.iter().position(|joint| joint * bins <= most).or(unused)
+        });
+        if slot.is_none() {
+            panels.push(Group { columns: at..at, slots: Vec::new() });
+        }
+        let last = panels.len() - 1;
+        let panel = &mut panels[last];
+        column.slot = slot.unwrap_or(0);
+        panel.slots.resize(panel.slots.len().max(column.slot + 1), 1);
+        column.digit = panel.slots[column.slot];
+        panel.slots[column.slot] *= bins;
+        panel.columns.end += 1;
+    }
+    panels
 }
 
 /// The distinct values in some rows, and how often each occurs.

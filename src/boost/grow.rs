@@ -175,7 +175,8 @@ impl<'a> Grower<'a> {
         let (summed, parent) = leaves.split_at_mut(1);
         let parent = parent.first_mut().map_or(&mut [][..], |parent| &mut parent.1);
         let parts = binning.parts(&mut summed[0].1).zip(binning.parts(parent)).zip(&binning.panels);
-        let found = shards.job.map_if(binning.cells >= LEAST_SHARED_WORK, parts, |((own, sibling), panel)| {
+        let found = shards.job.map_if(binning.cells >= LEAST_SHARED_WORK, parts, |((own, sibling), group)| {
+ let panel = &group.columns;
             let mut mine = [0, 1].map(|at| scans[at].as_ref().map(|(scan, allowed)| (scan.clone(), allowed)));
             let first = binning.columns[panel.start].cells.start;
             dispatch!(*LEVEL, simd => for (at, column) in panel.clone().zip(&binning.columns[panel.clone()]) {

@@ -94,11 +94,11 @@ pub struct Scratch {
 pub fn sum<S: Simd>(
     simd: S,
     source: &Source,
-    (panel, columns): (&Panel, &[Column]),
+    (panel, columns, slots): (&Panel, &[Column], &[usize]),
     scratch: &mut Scratch,
     out: &mut [Cell],
 ) -> Result<()> {
-    provide(&mut scratch.bins, columns.len())?;
+    provide(&mut scratch.bins, slots.len())?;
     let (cells, bins) = (&mut [Cell::default(); BLOCK], &mut scratch.bins);
     let (by_row, stride) = match panel {
         Panel::Narrow { by_row, start, stride, .. } => (&by_row[*start..], *stride),
@@ -117,9 +117,9 @@ pub fn sum<S: Simd>(
     };
     macro_rules! by_width {
         ($($width:literal)*) => {
-            match columns.len() {
+            match slots.len() {
                 $($width => add_rows::<$width>,)*
-                _ => unreachable!("a panel has no more columns"),
+                _ => unreachable!("a panel has no more slots"),
             }
         };
     }
@@ -134,15 +134,32 @@ pub fn sum<S: Simd>(
         make_cells(simd, source, rows, cells);
         add_rows(rows, next, cells, by_row, source.gradients, bins);
     }
-    for (column, bins) in columns.iter().zip(bins) {
-        let mut sum = i64x2::splat(simd, 0);
+    for column in columns {
+        let (bins, mut sum) = (&bins[column.slot][..slots[column.slot]], i64x2::splat(simd, 0));
         let out = &mut out[column.cells.start - columns[0].cells.start..][..column.cells.len()];
-        for (out, bin) in out.iter_mut().zip(&*bins) {
-            sum += i64x2::load_array(simd, bin.0);
+        if bins.len() == out.len() {
+            for (out, bin) in out.iter_mut().zip(bins) {
+                sum += i64x2::load_array(simd, bin.0);
+                out.0 = *sum;
+            }
+            continue;
+        }
+        // A column's bin is the sum of the joint bins that have it as their digit.
+        let period = column.digit * out.len();
+        for (bin, out) in out.iter_mut().enumerate() {
+            let mut start = bin * column.digit;
+            while let Some(run) = bins.get(start..start + column.digit) {
+                sum += run.iter().fold(
+                    i64x2::splat(simd, 0),
+                    #[inline(always)]
+                    |sum, bin| sum + i64x2::load_array(simd, bin.0),
+                );
+                start += period;
+            }
             out.0 = *sum;
         }
-        bins[..out.len()].fill(Cell::default());
     }
+    bins.iter_mut().zip(slots).for_each(|(bins, &used)| bins[..used].fill(Cell::default()));
     Ok(())
 }
 
@@ -183,7 +200,7 @@ fn make_cells<S: Simd>(simd: S, source: &Source, rows: &[u32], cells: &mut [Cell
     }
 }
 
-/// Adds each row's cell to its bin in every column, and starts fetching the `next` rows.
+/// Adds each row's cell to its bin in every slot, and starts fetching the `next` rows.
 #[inline(never)]
 fn add_rows<const WIDTH: usize>(
     rows: &[u32],

@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use fearless_simd::prelude::*;
-use fearless_simd::{dispatch, u32x16};
+use fearless_simd::{dispatch, mask32x16, u8x16, u32x16};
 
 use super::binned::{Binned, Bins};
 use super::binning::Binning;
@@ -33,11 +33,21 @@ pub struct Lists {
     rows: Vec<u32>,
     spare: Vec<u32>,
     leaves: Vec<Range<usize>>,
+    /// Every listed row is under this.
+    end: usize,
+    /// For each bin, 1 if the split being applied sends it right.
+    sides: Vec<u8>,
 }
 
 impl Lists {
     pub fn new(capacity: usize) -> Result<Self> {
-        Ok(Self { rows: zeroed(capacity + 1)?, spare: zeroed(capacity + 16)?, leaves: Vec::new() })
+        Ok(Self {
+            rows: zeroed(capacity + 1)?,
+            spare: zeroed(capacity + 16)?,
+            leaves: Vec::new(),
+            end: 0,
+            sides: Vec::new(),
+        })
     }
 
     /// Starts again with one leaf, of the rows under `len` that are `chosen`.
@@ -48,6 +58,7 @@ impl Lists {
             rows[count] = row as u32;
             count += usize::from(chosen(row));
         }
+        self.end = len;
         self.leaves.clear();
         self.leaves.push(0..count);
     }
@@ -63,63 +74,61 @@ impl Lists {
     pub fn apply(&mut self, split: &Split, binned: &Binned, binning: &Binning) {
         let range = self.leaves[split.leaf].clone();
         let (rows, spare) = (&mut self.rows[range.clone()], &mut self.spare[..]);
-        let missing = binning.columns[split.column].missing();
-        let lefts = match binned.column(binning, split.column) {
-            Bins::Narrow(bins) => route(rows, spare, bins, split, missing),
-            Bins::Wide(bins) => route(rows, spare, bins, split, missing),
-        };
+        let missing = binning.columns[split.column].missing() as usize;
+        self.sides.clear();
+        self.sides.resize((missing + 1).max(256), u8::from(split.missing_right));
+        match split.rule {
+            Rule::Cut(cut) => {
+                let (left, right) = self.sides[..missing].split_at_mut(cut as usize + 1);
+                left.fill(0);
+                right.fill(1);
+            }
+            Rule::Subset(ref listed, _) => {
+                listed.iter().for_each(|&bin| self.sides[bin as usize] ^= 1)
+            }
+        }
+        assert!(self.end <= binned.rows);
+        let sides = &self.sides[..];
+        let lefts = dispatch!(*LEVEL, simd => match binned.column(binning, split.column) {
+            Bins::Narrow(bins) => {
+                let sides = &sides[..256];
+                // SAFETY: `reset` lists only rows under `end`, and `partition` only reorders them.
+                let bin = |row: usize| unsafe { *bins.get_unchecked(row) };
+                partition(simd, rows, spare, |row| sides[usize::from(bin(row))])
+            }
+            Bins::Wide(bins) => partition(simd, rows, spare, |row| sides[usize::from(bins[row])]),
+        });
         self.leaves[split.leaf].end = range.start + lefts;
         self.leaves.push(range.start + lefts..range.end);
     }
 }
 
-fn route<T: Copy + Into<u32>>(
-    rows: &mut [u32],
-    spare: &mut [u32],
-    bins: &[T],
-    split: &Split,
-    missing: u32,
-) -> usize {
-    match split.rule {
-        Rule::Cut(cut) => {
-            let stays = if split.missing_right { cut } else { missing };
-            dispatch!(*LEVEL, simd => partition(simd, rows, spare, [cut, stays], |row| bins[row].into()))
-        }
-        Rule::Subset(ref listed, _) => {
-            let mut sides = vec![u8::from(split.missing_right); missing as usize + 1];
-            listed.iter().for_each(|&bin| sides[bin as usize] ^= 1);
-            let side = |row: usize| sides[bins[row].into() as usize].into();
-            dispatch!(*LEVEL, simd => partition(simd, rows, spare, [0, 0], side))
-        }
-    }
-}
-
-/// Moves to the end the rows whose keys are above `cut` and are not `stays`. Returns how many stay.
+/// Moves to the end the rows whose `side` is 1. Returns how many stay.
 #[inline(always)]
 fn partition<S: Simd>(
     simd: S,
     rows: &mut [u32],
     spare: &mut [u32],
-    [cut, stays]: [u32; 2],
-    key: impl Fn(usize) -> u32,
+    side: impl Fn(usize) -> u8,
 ) -> usize {
     let (whole, mut rights) = (rows.len() / 16 * 16, 0);
     for at in (0..whole).step_by(16) {
         let own = &rows[at..at + 16];
-        let keys = u32x16::from_fn(
+        let sides = u8x16::from_fn(
             simd,
             #[inline(always)]
-            |lane| key(own[lane] as usize),
+            |lane| side(own[lane] as usize),
         );
-        let (own, right) = (u32x16::from_slice(simd, own), keys.simd_gt(cut) & keys.simd_ne(stays));
+        let bits = sides.simd_ne(0).to_bitmask();
+        let (own, right) = (u32x16::from_slice(simd, own), mask32x16::from_bitmask(simd, bits));
         own.compress(!right).store_slice(&mut rows[at - rights..][..16]);
         own.compress(right).store_slice(&mut spare[rights..][..16]);
-        rights += right.to_bitmask().count_ones() as usize;
+        rights += bits.count_ones() as usize;
     }
     for at in whole..rows.len() {
-        let (row, key) = (rows[at], key(rows[at] as usize));
+        let row = rows[at];
         (rows[at - rights], spare[rights]) = (row, row);
-        rights += usize::from((key > cut) & (key != stays));
+        rights += usize::from(side(row as usize));
     }
     let lefts = rows.len() - rights;
     rows[lefts..].copy_from_slice(&spare[..rights]);

@@ -121,8 +121,7 @@ impl<'a> Scored<'a> {
                 .min(1e100),
             min_rows: params.min_samples_leaf as i64,
             min_hessian: if flat { 1.0 } else { (LEAST_HESSIAN * per_hessian).max(1.0) },
-            chance_gain: squares / hessian * per_gradient * per_gradient / per_hessian
-                * *crate::lanes::TUNE,
+            chance_gain: squares / hessian * per_gradient * per_gradient / per_hessian,
         }
     }
 

@@ -109,8 +109,8 @@ impl<'a> Shards<'a> {
             let Some((leaf, output, grid)) = sum else { return Ok(()) };
             let source = shard.source(leaf, output, grid);
             let panels = shard.binned.panels.iter().zip(&binning.panels).zip(binning.parts(out));
-            job.map_if(shared, panels, |((panel, columns), out)| {
-                let panel = (panel, &binning.columns[columns.clone()]);
+            job.map_if(shared, panels, |((panel, group), out)| {
+                let panel = (panel, &binning.columns[group.columns.clone()], &group.slots[..]);
                 scratch.with(|scratch| dispatch!(*LEVEL, simd => histogram::sum(simd, &source, panel, scratch, out)))
             })
             .map(drop)

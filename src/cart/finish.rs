@@ -28,8 +28,9 @@ impl Grown<'_> {
 /// Sums up rows as a leaf.
 pub struct Summariser<'a> {
     weights: Option<&'a [f64]>,
-    /// A weight for each class, all zero between leaves. Empty for a numeric target.
-    totals: Vec<f64>,
+    /// A weight for each class, in parts that rows take in turn so that their additions overlap.
+    /// All zero between leaves, and empty for a numeric target.
+    totals: Vec<[f64; 4]>,
     shares: Vec<Share>,
 }
 
@@ -51,26 +52,27 @@ impl<'a> Summariser<'a> {
                 cover(all.weight, all.variance() * scale * scale),
             );
         }
-        let (mut weight, mut pure) = (0.0, true);
-        for row in rows {
-            weight += row.weight(self.weights);
-            pure &= row.target == rows[0].target;
-        }
-        if pure {
+        if rows.iter().all(|row| row.target == rows[0].target) {
+            let weight = rows.iter().map(|row| row.weight(self.weights)).sum();
             return (Leaf::Class(rows[0].target as u32), cover(weight, 0.0));
         }
+        for (at, row) in rows.iter().enumerate() {
+            self.totals[row.target as usize][at % 4] += row.weight(self.weights);
+        }
         self.shares.clear();
-        for row in rows {
-            let total = &mut self.totals[row.target as usize];
-            if *total == 0.0 {
-                self.shares.push(Share { class: row.target as u32, share: 0.0 });
-            }
-            *total += row.weight(self.weights);
+        let classes = self.totals.len();
+        let mut take = |class: usize| {
+            let share = std::mem::take(&mut self.totals[class]).iter().sum();
+            self.shares.extend((share > 0.0).then_some(Share { class: class as u32, share }));
+        };
+        if classes <= rows.len() {
+            (0..classes).for_each(take);
+        } else {
+            rows.iter().for_each(|row| take(row.target as usize));
+            self.shares.sort_unstable_by_key(|share| share.class);
         }
-        self.shares.sort_unstable_by_key(|share| share.class);
-        for share in &mut self.shares {
-            share.share = std::mem::take(&mut self.totals[share.class as usize]) / weight;
-        }
+        let weight: f64 = self.shares.iter().map(|share| share.share).sum();
+        self.shares.iter_mut().for_each(|share| share.share /= weight);
         (Leaf::Shares(self.shares.as_slice().into()), cover(weight, 0.0))
     }
 }

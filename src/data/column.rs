@@ -48,17 +48,12 @@ impl Keys {
         rows: &NodeRows,
         out: &mut [u32],
     ) -> [u32; 2] {
-        let at = |row: u32| row as usize * stride + offset;
         // SAFETY: the caller vouches for every position.
         unsafe {
             match self {
-                Self::Bytes(keys) => {
-                    fill(simd, rows, out, |row| (*keys.get_unchecked(at(row))).into())
-                }
-                Self::Shorts(keys) => {
-                    fill(simd, rows, out, |row| (*keys.get_unchecked(at(row))).into())
-                }
-                Self::Words(keys) => fill(simd, rows, out, |row| *keys.get_unchecked(at(row))),
+                Self::Bytes(keys) => gather_dense(simd, &keys[offset..], stride, rows, out),
+                Self::Shorts(keys) => gather_dense(simd, &keys[offset..], stride, rows, out),
+                Self::Words(keys) => gather_dense(simd, &keys[offset..], stride, rows, out),
                 Self::Sparse { rows: stored, keys, zero } => {
                     gather_sparse(stored, keys, *zero, rows, out)
                 }
@@ -67,17 +62,37 @@ impl Keys {
     }
 }
 
+/// # Safety
+/// `keys` must have a position `row * stride` for each of `rows`.
 #[inline(always)]
-fn fill<S: Simd>(simd: S, rows: &NodeRows, out: &mut [u32], key: impl Fn(u32) -> u32) -> [u32; 2] {
+unsafe fn gather_dense<S: Simd, T: Copy + Into<u32>>(
+    simd: S,
+    keys: &[T],
+    stride: usize,
+    rows: &NodeRows,
+    out: &mut [u32],
+) -> [u32; 2] {
     let (mut low, mut high) = (u32x8::splat(simd, u32::MAX), u32x8::splat(simd, 0));
-    for (heads, out) in rows.heads().iter().zip(out.as_chunks_mut::<LANES>().0) {
+    let (mut heads, mut out) = (rows.heads(), out.as_chunks_mut::<LANES>().0);
+    if stride == 1 && rows.len() == keys.len() {
+        // The node has every row, so its keys are the column as it lies.
+        let whole = keys.as_chunks::<LANES>().0;
+        for (keys, out) in whole.iter().zip(&mut *out) {
+            let keys = u32x8::load_array(simd, keys.map(Into::into));
+            (low, high, *out) = (low.min(keys), high.max(keys), *keys);
+        }
+        (heads, out) = (&heads[whole.len()..], &mut out[whole.len()..]);
+    }
+    for (heads, out) in heads.iter().zip(out) {
+        // SAFETY: the caller vouches for every position.
+        let key =
+            |lane: usize| unsafe { *keys.get_unchecked(heads[lane] as u32 as usize * stride) };
         let keys = u32x8::from_fn(
             simd,
             #[inline(always)]
-            |lane| key(heads[lane] as u32),
+            |lane| key(lane).into(),
         );
-        (low, high) = (low.min(keys), high.max(keys));
-        *out = *keys;
+        (low, high, *out) = (low.min(keys), high.max(keys), *keys);
     }
     [low.reduce_min(), high.reduce_max()]
 }

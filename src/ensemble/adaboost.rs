@@ -12,13 +12,13 @@ use super::bag::Lottery;
 use crate::cart::{Learner, Sample, Target};
 use crate::data::Table;
 use crate::error::Result;
+use crate::impurity::Impurity;
 use crate::job::Job;
-use crate::lanes::{exp, exp_each, ln};
-use crate::memory::{collect, zeroed};
-use crate::model::{Leaf, Tree};
+use crate::lanes::{LANES, exp, exp_each, ln};
+use crate::memory::collect;
+use crate::model::{Builder, Combine, Leaf, Link, Model, Schema, Step, Tree};
+use crate::predict::Predictor;
 use crate::random::Random;
-
-const ROWS_PER_TASK: usize = 8192;
 
 /// How R2 turns an error, as a share of the largest, into a loss.
 #[derive(Clone, Copy, Deserialize)]
@@ -47,22 +47,21 @@ pub struct Stage {
     pub error: f64,
 }
 
-/// `classes` is 0 for a numeric target.
 pub fn fit(
     learner: &Learner,
     (table, target, weights): (&Table, Target, Option<&[f64]>),
-    classes: usize,
+    schema: &Schema,
     params: &Params,
     job: &Job,
 ) -> Result<Vec<Stage>> {
     let (rows, columns) = table.shape();
     let columns = &collect(0..columns as u32)?;
     let mut weights = collect((0..rows).map(|row| weights.map_or(1.0, |weights| weights[row])))?;
-    let mut losses = zeroed(rows)?;
+    let classes = schema.classes.unwrap_or(0);
     let mut twister = Mt::new(params.seed);
     let mut stages = Vec::new();
     for round in 0..params.n_estimators {
-        let scale = 1.0 / sum(weights.iter().copied());
+        let scale = 1.0 / dot(&weights, |_| 1.0);
         weights.iter_mut().for_each(|weight| *weight = (*weight * scale).max(f64::EPSILON));
         let (counts, own) = match target {
             Target::Classes(labels) => weigh(&weights, labels, &params.class_weights)?,
@@ -72,9 +71,10 @@ pub fn fit(
         let sample = Sample { counts: &counts, weights: own.as_deref(), columns, seed };
         let (tree, ccp_alpha) = learner.fit(&sample, true, job)?;
 
-        find_losses(&tree, (table, target), params.loss, &mut losses, job)?;
-        let error = sum(losses.iter().zip(&weights).map(|(loss, weight)| loss * weight))
-            / sum(weights.iter().copied());
+        let tree = Arc::new(tree);
+        let mut losses = answers(&tree, schema)?.raw(table, job)?;
+        find_losses(&mut losses, target, params.loss);
+        let error = dot(&weights, |row| losses[row]) / dot(&weights, |_| 1.0);
         let others = if classes == 0 { 1.0 } else { (classes - 1) as f64 };
         let useless = error >= others / (others + 1.0) * (1.0 - 1e-12);
         let weight = match error {
@@ -84,13 +84,13 @@ pub fn fit(
         };
         // A useless tree is kept only if it is the first, since a model needs one.
         if weight > 0.0 || stages.is_empty() {
-            stages.push(Stage { tree: Arc::new(tree), ccp_alpha, weight, error });
+            stages.push(Stage { tree, ccp_alpha, weight, error });
         }
         if error <= 0.0 || useless {
             break;
         }
         if classes == 0 {
-            let worst = losses.iter().fold(0.0, |worst, &loss| loss.max(worst));
+            let worst = largest(&losses);
             losses.iter_mut().for_each(|loss| *loss = (*loss - worst) * weight);
             exp_each(&mut losses);
             weights.iter_mut().zip(&losses).for_each(|(weight, factor)| *weight *= factor);
@@ -102,9 +102,14 @@ pub fn fit(
     Ok(stages)
 }
 
-/// In four interleaved parts, whose additions overlap.
-fn sum(terms: impl Iterator<Item = f64>) -> f64 {
-    terms.fold([0.0; 4], |[a, b, c, d], term| [b, c, d, a + term]).iter().sum()
+/// The sum of products, in interleaved parts whose additions overlap.
+fn dot(first: &[f64], second: impl Fn(usize) -> f64) -> f64 {
+    let (mut parts, (whole, rest)) = ([0.0; LANES], first.as_chunks::<LANES>());
+    for (vector, start) in whole.iter().zip((0..).step_by(LANES)) {
+        (0..LANES).for_each(|lane| parts[lane] += vector[lane] * second(start + lane));
+    }
+    let rest = rest.iter().zip(first.len() - rest.len()..).map(|(term, at)| term * second(at));
+    parts.into_iter().chain(rest).sum()
 }
 
 /// Every row, with weights of mean 1 times its class's.
@@ -125,48 +130,53 @@ fn resample(weights: &[f64], twister: &mut Mt) -> Result<Vec<u32>> {
     })
 }
 
-/// Each row's loss under one tree, from 0 to 1.
-fn find_losses(
-    tree: &Tree,
-    (table, target): (&Table, Target),
-    loss: Loss,
-    losses: &mut [f64],
-    job: &Job,
-) -> Result<()> {
-    let answers =
-        collect(tree.nodes().iter().map(|node| match node.is_leaf().then(|| tree.leaf(node)) {
-            None => 0.0,
-            Some(Leaf::Value(value)) => value,
-            Some(classes) => classes.favourite() as f64,
-        }))?;
-    let worst = job.map(
-        losses.chunks_mut(ROWS_PER_TASK).zip((0..).step_by(ROWS_PER_TASK)),
-        |(losses, start)| {
-            let mut worst = f64::MIN_POSITIVE;
-            for (loss, row) in losses.iter_mut().zip(start..) {
-                let answer =
-                    answers[tree.path(|column| table.get(row, column)).last().unwrap_or(0)];
-                *loss = match target {
-                    Target::Classes(labels) => f64::from(answer != f64::from(labels[row])),
-                    Target::Values(values) => (answer / 2.0 - values[row] / 2.0).abs(),
-                };
-                worst = if *loss > worst { *loss } else { worst };
+/// A model whose raw score is the tree's value, or its favourite class.
+fn answers(tree: &Arc<Tree>, schema: &Schema) -> Result<Predictor> {
+    let schema = Arc::new(Schema { classes: None, ..schema.clone() });
+    let mut builder = Builder::new(&schema, tree.nodes().len() as u32)?;
+    for (_, step) in tree.steps() {
+        builder.add(&match step {
+            Step::Leaf(Leaf::Value(_), _) | Step::Split { .. } => step,
+            Step::Leaf(classes, cover) => {
+                Step::Leaf(Leaf::Value(classes.favourite() as f64), cover)
             }
-            Ok(worst)
-        },
-    )?;
-    if let Target::Values(_) = target {
-        let worst = worst.into_iter().fold(0.0, f64::max);
-        losses.iter_mut().for_each(|share| *share /= worst);
-        match loss {
-            Loss::Linear => {}
-            Loss::Square => losses.iter_mut().for_each(|share| *share *= *share),
-            Loss::Exponential => {
-                losses.iter_mut().for_each(|share| *share = -*share);
-                exp_each(losses);
-                losses.iter_mut().for_each(|loss| *loss = 1.0 - *loss);
-            }
+        })?;
+    }
+    let (trees, combine) = (
+        vec![Arc::new(builder.finish(Vec::new())?)],
+        Combine::Sum { base: vec![0.0], link: Link::Identity },
+    );
+    Ok(Model { schema, impurity: Impurity::SquaredError, combine, trees }.into())
+}
+
+/// Turns each row's answer into its loss, from 0 to 1.
+fn find_losses(losses: &mut [f64], target: Target, loss: Loss) {
+    let values = match target {
+        Target::Values(values) => values,
+        Target::Classes(labels) => {
+            let pairs = losses.iter_mut().zip(labels);
+            return pairs
+                .for_each(|(answer, &label)| *answer = f64::from(*answer != f64::from(label)));
+        }
+    };
+    losses
+        .iter_mut()
+        .zip(values)
+        .for_each(|(answer, value)| *answer = (*answer / 2.0 - value / 2.0).abs());
+    let worst = largest(losses).max(f64::MIN_POSITIVE);
+    losses.iter_mut().for_each(|share| *share /= worst);
+    match loss {
+        Loss::Linear => {}
+        Loss::Square => losses.iter_mut().for_each(|share| *share *= *share),
+        Loss::Exponential => {
+            losses.iter_mut().for_each(|share| *share = -*share);
+            exp_each(losses);
+            losses.iter_mut().for_each(|loss| *loss = 1.0 - *loss);
         }
     }
-    Ok(())
+}
+
+/// Sizes are in the order of their bits.
+fn largest(sizes: &[f64]) -> f64 {
+    f64::from_bits(sizes.iter().fold(0, |most, size| size.to_bits().max(most)))
 }

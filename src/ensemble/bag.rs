@@ -33,7 +33,7 @@ pub struct Bagger<'a> {
 pub struct Lottery {
     /// Running sums of the weights, scaled to end at the number of rows.
     ends: Vec<f64>,
-    /// For each whole number, the first row that ends after it.
+    /// For each whole number, the first row that does not end before it.
     guide: Vec<u32>,
 }
 
@@ -45,11 +45,15 @@ impl Lottery {
             sum * scale
         }))?;
         ends[weights.len() - 1] = f64::INFINITY;
+        let mut guide: Vec<u32> = zeroed(weights.len() + 2)?;
+        for (&end, next) in ends[..weights.len() - 1].iter().zip(1..) {
+            guide[(end as u32 as usize + 1).min(weights.len() + 1)] = next;
+        }
         let mut row = 0;
-        let guide = collect((0..weights.len() + 1).map(|point| {
-            row += ends[row..].iter().take_while(|&&end| end <= point as f64).count();
-            row as u32
-        }))?;
+        for first in &mut guide {
+            row = row.max(*first);
+            *first = row;
+        }
         Ok(Self { ends, guide })
     }
 
@@ -58,8 +62,12 @@ impl Lottery {
         let mut counts = zeroed(self.ends.len())?;
         for _ in 0..draws {
             let point = unit() * self.ends.len() as f64;
-            let [first, last] = [0, 1].map(|next| self.guide[point as usize + next] as usize);
-            counts[first + self.ends[first..last].partition_point(|&end| end <= point)] += 1;
+            let mut row = self.guide[point as u32 as usize] as usize;
+            // Nearly every search ends within three steps, which are taken without a branch.
+            for _ in 0..3 {
+                row += usize::from(self.ends[row] <= point);
+            }
+            counts[row + self.ends[row..].iter().take_while(|&&end| end <= point).count()] += 1;
         }
         Ok(counts)
     }

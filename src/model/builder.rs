@@ -102,8 +102,15 @@ impl<'a> Builder<'a> {
                 let known = levels.is_sorted() && levels.last().is_some_and(|last| last < count);
                 require(known, "a test has unknown levels")?;
                 self.tree.tests_levels = true;
-                Ok(if levels.last() < Some(&64) {
+                let last = levels[levels.len() - 1] as usize;
+                Ok(if last < 64 {
                     (Kind::Mask, levels.iter().fold(0, |mask, level| mask | 1 << level))
+                } else if last / 32 <= levels.len() + 8 {
+                    let mut words = vec![0; last / 32 + 2];
+                    levels
+                        .iter()
+                        .for_each(|level| words[*level as usize / 32] |= 1 << (level % 32));
+                    (Kind::Bits, store(&mut self.tree.levels, &words)?)
                 } else {
                     (Kind::List, store(&mut self.tree.levels, levels)?)
                 })

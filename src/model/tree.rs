@@ -8,6 +8,8 @@ use serde::{Deserialize, Serialize};
 
 use super::Step;
 
+const NO_LEVEL: f64 = u32::MAX as f64;
+
 /// What a node's payload holds.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 #[repr(u8)]
@@ -22,6 +24,8 @@ pub(super) enum Kind {
     Mask,
     /// A range of the tree's levels.
     List,
+    /// A range of the tree's levels that holds a bit for each level instead.
+    Bits,
 }
 
 #[derive(Clone, Copy, Debug, Default)]
@@ -87,10 +91,11 @@ impl Node {
             right |= u32::from(value.is_nan()) & self.word >> 1;
         }
         if LEVELS {
-            // `min` turns NaN into a level that no test lists.
-            let level = value.min(u32::MAX.into()) as u32;
-            let listed = if self.is(Kind::List) {
-                u32::from(tree().levels[self.range()].binary_search(&level).is_ok())
+            // NaN becomes a level that no test lists. Adding 2^52 puts a level in the low bits.
+            let level = if value < NO_LEVEL { value } else { NO_LEVEL };
+            let level = (level + (1u64 << 52) as f64).to_bits() as u32;
+            let listed = if self.word as u8 >= (Kind::List as u8) << 2 {
+                tree().lists(self, level).into()
             } else {
                 self.payload.unbounded_shr(level) as u32
             };
@@ -230,11 +235,24 @@ impl Tree {
         }
     }
 
+    #[inline(always)]
+    fn lists(&self, node: &Node, level: u32) -> bool {
+        let stored = &self.levels[node.range()];
+        if node.is(Kind::List) {
+            return stored.binary_search(&level).is_ok();
+        }
+        // The last word is all zeros.
+        stored[(level as usize / 32).min(stored.len() - 1)] >> (level % 32) & 1 == 1
+    }
+
     fn test(&self, node: &Node) -> Test<'_> {
         if node.is(Kind::Threshold) {
             Test::Threshold(f64::from_bits(node.payload))
         } else if node.is(Kind::Mask) {
             Test::Subset((0..64).filter(|level| node.payload >> level & 1 == 1).collect())
+        } else if node.is(Kind::Bits) {
+            let every = 0..32 * node.range().len() as u32;
+            Test::Subset(every.filter(|&level| self.lists(node, level)).collect())
         } else {
             Test::Subset(self.levels[node.range()].into())
         }

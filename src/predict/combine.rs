@@ -9,6 +9,13 @@ pub fn raw(model: &Model, rows: &Rows, out: &mut [f64]) -> Result<()> {
     let (outputs, trees) = (model.outputs(), &model.trees);
     match &model.combine {
         Combine::Mean | Combine::Vote => mean(model, rows, |_, _| true, |_| trees.len(), out),
+        Combine::Sum { base, .. } if out.len() == 1 => {
+            // One row's sum stays in a register.
+            let mut sum = base[0];
+            rows.walk(|_, _| true, |_, _, node| sum += node.value())?;
+            out[0] = sum;
+            Ok(())
+        }
         Combine::Sum { base, .. } => {
             out.chunks_exact_mut(outputs).for_each(|out| out.copy_from_slice(base));
             let output = |tree| if outputs == 1 { 0 } else { tree % outputs };

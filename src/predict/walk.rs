@@ -54,8 +54,11 @@ impl<'a, T: Copy + Into<f64>> Block<'a, T> {
         let mut leaves = [first.nodes().as_ptr(); POOL];
         for first_tree in (0..trees.len()).step_by(together) {
             let group = first_tree..trees.len().min(first_tree + together);
-            assert!(trees[group.clone()].iter().all(|tree| tree.columns() == self.columns));
-            let levels = trees[group.clone()].iter().any(|tree| tree.tests_levels());
+            let mut levels = false;
+            for tree in &trees[group.clone()] {
+                assert!(tree.columns() == self.columns);
+                levels |= tree.tests_levels();
+            }
             for first_row in (0..rows).step_by(POOL) {
                 let rows = first_row..rows.min(first_row + POOL);
                 let mut count = 0;

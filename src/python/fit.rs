@@ -110,14 +110,17 @@ impl Training {
         params: &str,
         progress: Option<Py<PyAny>>,
     ) -> PyResult<(Model, Vec<[f64; 3]>)> {
-        let (params, classes) = (&parse(params)?, self.plan.schema.classes.unwrap_or(0) as usize);
+        let (params, schema) = (&parse(params)?, &self.plan.schema);
         let stages = self.run(py, 1, progress.as_ref(), |inputs, job| {
             let rows = (inputs.table, inputs.target, inputs.weights);
-            self.learn(&inputs, job, |learner| adaboost::fit(learner, rows, classes, params, job))
+            self.learn(&inputs, job, |learner| adaboost::fit(learner, rows, schema, params, job))
         })?;
         let weights = stages.iter().map(|stage| stage.weight).collect();
-        let combine =
-            if classes == 0 { Combine::Median { weights } } else { Combine::Samme { weights } };
+        let combine = if schema.classes.is_none() {
+            Combine::Median { weights }
+        } else {
+            Combine::Samme { weights }
+        };
         let facts =
             stages.iter().map(|stage| [stage.weight, stage.error, stage.ccp_alpha]).collect();
         Ok((self.model(combine, stages.into_iter().map(|stage| stage.tree).collect()), facts))

@@ -1,7 +1,8 @@
 //! A fitted model, from Python.
 
+use ndarray::Array2;
 use numpy::prelude::*;
-use numpy::{Element, PyArray1, PyReadonlyArray1};
+use numpy::{Element, PyArray1, PyArray2, PyReadonlyArray1};
 use pyo3::exceptions::PyIndexError;
 use pyo3::prelude::*;
 use pyo3::types::{PyBytes, PyDict};
@@ -59,6 +60,17 @@ impl Model {
         n_jobs: Option<isize>,
     ) -> PyResult<Array<'py, f64>> {
         self.ask_array(table, n_jobs, Predictor::values)
+    }
+
+    /// Like `values`, with a row for each row.
+    fn shares<'py>(
+        &self,
+        table: &Bound<'py, PyAny>,
+        n_jobs: Option<isize>,
+    ) -> PyResult<Bound<'py, PyArray2<f64>>> {
+        let (values, width) = (self.ask(table, n_jobs, Predictor::values)?, self.0.model.width());
+        let shares = Array2::from_shape_vec((values.len() / width, width), values);
+        Ok(shares.expect("there are `width` values for each row").into_pyarray(table.py()))
     }
 
     fn raw<'py>(

@@ -53,6 +53,8 @@ pub struct Statistics {
     pub unit: f64,
     pub(super) form: Form,
     pub(super) entropy: bool,
+    /// Whether the target is classes. With a wide sum, `classes` then marks the rows that add to it.
+    pub(super) classify: bool,
     pub(super) cells: Vec<i64>,
     pub(super) sums: Vec<i64>,
     pub(super) classes: Vec<u32>,
@@ -84,7 +86,7 @@ impl Statistics {
         rows: &NodeRows,
         objective: &Objective,
     ) -> Result<()> {
-        self.rows = rows.len();
+        (self.rows, self.classify) = (rows.len(), objective.classes.is_some());
         self.entropy = objective.impurity == Impurity::Entropy;
         provide(&mut self.cells, rows.len() + PADDING)?;
         provide(&mut self.sums, rows.len() + PADDING)?;
@@ -94,7 +96,7 @@ impl Statistics {
             Some(classes) if classes > 2 && self.find_classes(rows, classes as usize)? > 2 => {
                 self.weigh_classes();
             }
-            Some(_) => self.single_out(simd, rows),
+            Some(_) => self.single_out(simd, rows)?,
         }
         Ok(())
     }
@@ -221,7 +223,7 @@ impl Statistics {
 
     /// Two classes: the weight of the first row's.
     #[inline(always)]
-    fn single_out<S: Simd>(&mut self, simd: S, rows: &NodeRows) {
+    fn single_out<S: Simd>(&mut self, simd: S, rows: &NodeRows) -> Result<()> {
         let (class, packed) = (rows.targets()[0][0], 2 * self.tally_bits - self.row_bits <= 63);
         self.add_sums(
             simd,
@@ -236,6 +238,12 @@ impl Statistics {
             self.risk /= 2.0;
             self.unit *= 2.0;
         }
+        if !packed {
+            provide(&mut self.classes, rows.len())?;
+            let marks = self.classes.iter_mut().zip(rows.iter());
+            marks.for_each(|(mark, row)| *mark = (row.target == class).into());
+        }
+        Ok(())
     }
 
     /// Numbers the classes present, and returns how many they are.

@@ -112,10 +112,17 @@ impl Sweep {
         let buckets = &mut self.buckets[..planes * span];
         buckets.fill(0);
         let keys = &keys[..stats.rows];
-        if stats.form == Form::Classes {
+        if stats.classify && stats.form != Form::Packed {
             add(buckets, keys, &stats.classes, &stats.cells, |key, class| {
                 class * span + key - low as usize
             });
+            if stats.form == Form::Wide {
+                // One addition for each row gave the two classes apart. The planes follow.
+                let (cells, sums) = buckets.split_at_mut(span);
+                for (cell, sum) in cells.iter_mut().zip(sums) {
+                    (*cell, *sum) = (*cell + *sum, *sum >> stats.row_bits);
+                }
+            }
         } else {
             for plane in 0..planes {
                 let buckets = &mut buckets[plane * span..][..span];

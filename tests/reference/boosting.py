@@ -44,7 +44,7 @@ class Boosting:
         bins = np.where(np.isnan(X), 255, bins) + 256 * np.arange(X.shape[1])
         Y = y[:, None].astype(float)
         if self.loss == "log_loss":
-            Y = 1.0 * (Y == np.unique(y))
+            Y = 1.0 * (np.unique(y) == Y)
             prior = np.log(w @ Y / w.sum())
             Y, self.base = (Y[:, 1:], np.diff(prior)) if len(prior) == 2 else (Y, prior)
         elif self.loss in POWERS:
