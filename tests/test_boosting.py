@@ -74,6 +74,14 @@ def test_a_one_in_ten_thousand_class():
     assert_like_reference(model, X, y)
 
 
+@pytest.mark.parametrize("seed", range(3))
+def test_a_rare_class_does_not_run_away(seed):
+    random = np.random.default_rng(seed)
+    X = random.normal(size=(100_000, 5))
+    y = np.argsort(np.argsort(X[:, 0] + random.normal(size=100_000))) >= 99_990
+    assert Classifier().fit(X, y).train_score_[-1] < metrics.log_loss(y, np.full(100_000, 1e-4))
+
+
 @pytest.mark.parametrize("loss", ["binary", "squared_error"])
 def test_weights_spanning_six_orders(loss):
     model, X, y = problem(loss, rows=3000)

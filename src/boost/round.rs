@@ -18,6 +18,10 @@ const LEAST_HESSIAN: f64 = 1e-3;
 /// The most that one tree adds to a logarithm. Newton's step overshoots exponentially beyond it.
 const LONGEST_LOG_STEP: f64 = 3.0;
 
+/// The longest step in log-odds, before the learning rate. Newton's step in a leaf with a rare class
+/// can be thousands, and the fit would never recover.
+const LONGEST_ODDS_STEP: f64 = 50.0;
+
 /// Rows, and what their scores imply.
 pub struct Scored<'a> {
     pub shards: Shards<'a>,
@@ -210,7 +214,11 @@ impl Booster<'_> {
         if !constrained {
             tree.constrain(&mut values, &weights, binning, params);
         }
-        let longest = if loss.loss.link() == Link::Exp { LONGEST_LOG_STEP } else { f64::INFINITY };
+        let longest = match loss.loss.link() {
+            Link::Identity => f64::INFINITY,
+            Link::Exp => LONGEST_LOG_STEP,
+            Link::Logistic | Link::Softmax => LONGEST_ODDS_STEP * params.learning_rate,
+        };
         values
             .iter_mut()
             .for_each(|value| *value = (*value * params.learning_rate).clamp(-longest, longest));

@@ -97,7 +97,14 @@ class Boosting:
         if self.loss in ("absolute_error", "quantile"):
             return quantile(residuals, w, self.quantile)
         factor = 1 - 1 / len(self.base) if len(self.base) > 1 else 1
-        return -factor * g.sum() / (h.sum() + self.l2_regularization)
+        limit = (
+            50
+            if self.loss == "log_loss"
+            else 3 / self.learning_rate
+            if self.loss in POWERS
+            else np.inf
+        )
+        return np.clip(-factor * g.sum() / (h.sum() + self.l2_regularization), -limit, limit)
 
     def _grow(self, X, bins, g, h, w):
         """Return the root, and each leaf with its rows."""
