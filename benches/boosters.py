@@ -23,6 +23,8 @@ class Shape(NamedTuple):
 class Booster(Contender):
     def __init__(self, table, threads, trees, shape):
         self.shape = shape
+        # scikit-learn takes its threads from this limit, and XGBoost keeps within it.
+        threadpool_limits(threads, "openmp")
         self.classes = table.y.max() + 1 if table.classify else 0
         super().__init__(table, threads, trees)
 
@@ -62,8 +64,6 @@ class ScikitLearn(Booster):
         model = getattr(sklearn.ensemble, f"HistGradientBoosting{task}")(
             max_iter=self.trees, early_stopping=False, **limits
         )
-        # The limit stays in force for the predictions that follow.
-        threadpool_limits(self.threads, "openmp")
         return model.fit(self.table.X, self.table.y)
 
 

@@ -233,6 +233,7 @@ def test_a_callable_loss_matches_the_built_in_one(tmp_path):
     custom = small(Regressor, loss=lambda y, raw: ((raw - y) ** 2, 2 * (raw - y), 2)).fit(X, y)
     assert_allclose(custom.predict(X), model.fit(X, y).predict(X), atol=1e14)
     assert_allclose(custom.train_score_, model.train_score_, rtol=1e-6)
+    assert_allclose(custom.feature_importances_, model.feature_importances_, rtol=1e-5)
     custom.save(tmp_path / "model")
     loaded = treers.load(tmp_path / "model")
     assert_array_equal(loaded.predict(X), custom.predict(X))
@@ -245,6 +246,7 @@ def test_a_callable_loss_matches_the_built_in_one(tmp_path):
     [
         (lambda y, raw: 1 / 0, ZeroDivisionError),
         (lambda y, raw: (y, y), ValueError),
+        (lambda y, raw: (y, y, 0), ValueError),
         (lambda y, raw: (y, y[1:], 1), ValueError),
         (lambda y, raw: (y, y * np.nan, 1), ValueError),
     ],
@@ -322,3 +324,48 @@ def test_validation_rows_are_checked():
         Classifier().fit([[0], [1]], [0, 1], X_val=[[0]], y_val=[2])
     with pytest.raises(ValueError, match="need X_val"):
         Classifier().fit([[0], [1]], [0, 1], y_val=[1])
+
+
+def test_light_rows_of_a_long_table_are_fitted():
+    x = np.arange(4_300_000) % 2 * 1.0
+    model = Regressor(n_estimators=1, learning_rate=1).fit(x[:, None], x, np.where(x, 1e-6, 1))
+    assert_allclose(model.predict([[0], [1]]), [0, 1], atol=1e-3)
+
+
+def test_one_level_among_many_is_found():
+    random = np.random.default_rng(0)
+    x = random.integers(200, size=(20_000, 1))
+    model = Regressor(categorical_features=[0]).fit(x, (x[:, 0] == 7) + random.normal(size=20_000))
+    assert model.predict([[7]])[0] > 0.5 > abs(model.predict([[8]])[0])
+
+
+def test_a_leaf_held_at_a_bound_can_still_split():
+    X = [[0, 0, 0], [0, 0, 1], [0, 1, 0], [0, 1, 1], [1, 1, 0], [1, 0, 0], [1, 0, 1]]
+    copies = [2250] * 4 + [500, 490, 10]
+    model = Regressor(n_estimators=1, learning_rate=1, min_samples_leaf=1, monotonic_cst=[1, 0, 0])
+    model.fit(np.repeat(X, copies, axis=0), np.repeat([0, 0, 0, 0, 30, -5, 20], copies))
+    assert model.predict([[1, 0, 1]])[0] == pytest.approx(20)
+
+
+def test_gamma_splits_off_small_targets():
+    model = Regressor(loss="gamma").fit([[0], [1]] * 10, [1, 1e5] * 10)
+    assert_allclose(model.predict([[0], [1]]), [1, 1e5], rtol=0.01)
+
+
+def test_a_constant_target_has_a_validation_loss():
+    assert Regressor().fit([[0], [1]], [5, 5], X_val=[[0]], y_val=[7]).validation_score_ == [4]
+
+
+def test_a_warm_start_keeps_its_constraints_and_a_score_for_each_round():
+    model, X, y = problem("squared_error", warm_start=True, early_stopping=False)
+    model.fit(X, y, X_val=X, y_val=y).set_params(n_estimators=10).fit(X, y)
+    assert_array_equal(np.isnan(model.validation_score_), np.arange(10) >= 8)
+    with pytest.raises(ValueError, match="cannot change constraints"):
+        model.set_params(n_estimators=11, monotonic_cst={0: 1}).fit(X, y)
+
+
+def test_a_wide_table_is_read_alike_by_row_and_by_column():
+    X, y = random_table(0, 600, 100, gaps=0.05)
+    by_row, by_column = (small(Regressor).fit(each, y) for each in (X, np.asfortranarray(X)))
+    assert_same_trees(by_row, by_column)
+    assert_array_equal(by_row.predict(X), by_row.predict(np.asfortranarray(X)))

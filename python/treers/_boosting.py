@@ -3,6 +3,7 @@
 import json
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from numbers import Integral
 from typing import Any, Self
 
 import numpy as np
@@ -90,7 +91,9 @@ class GradientBoosting(Estimator):
         """Boost trees on a table `X` and its target `y`, watching `X_val` if it is given."""
         check(self)
         earlier = self._fitted if self.warm_start and self.__sklearn_is_fitted__() else None
-        seed = earlier.private["seed"] if earlier else draw_seed(self.random_state)
+        # A warm start goes on with the seed that it drew, unless it is given one.
+        keeps_seed = earlier and not isinstance(self.random_state, Integral)
+        seed = earlier.private["seed"] if earlier and keeps_seed else draw_seed(self.random_state)
         params = self._choose(X_val is not None)
         if X_val is None and (y_val is not None or sample_weight_val is not None):
             raise ValueError("y_val and sample_weight_val need X_val")
@@ -108,6 +111,12 @@ class GradientBoosting(Estimator):
         plan = json.dumps(
             self._plan(params, data, validation, seed), default=lambda value: value.item()
         )
+        rules = [
+            _constraints.directions(self.monotonic_cst, data.schema),
+            _constraints.groups(self.interaction_cst, data.schema),
+        ]
+        if earlier and rules != earlier.private["constraints"]:
+            raise ValueError("warm_start cannot change constraints, which earlier trees may break")
         custom = getattr(self, "loss", None)
         with progress(self.verbose, type(self).__name__, params["n_estimators"] - done) as show:
             model, (training_losses, validation_losses) = boost_gradients(
@@ -126,10 +135,14 @@ class GradientBoosting(Estimator):
             ("validation_score_", validation_losses),
         ):
             before = earlier.attributes[name] if earlier else []
-            # Earlier rounds that had no validation rows have no score.
-            gap = np.full(done - len(before) if losses else 0, np.nan)
+            # Rounds that had no validation rows have no score.
+            gap = np.full(
+                rounds - len(before) - len(losses) if len(before) or losses else 0, np.nan
+            )
             attributes[name] = np.concatenate([before, gap, losses])
-        return self._adopt(Fitted(model, data.schema, attributes, {"seed": seed}))
+        return self._adopt(
+            Fitted(model, data.schema, attributes, {"seed": seed, "constraints": rules})
+        )
 
     def _choose(self, has_validation: bool) -> dict[str, Any]:
         """Replace each "auto" that does not depend on the table."""

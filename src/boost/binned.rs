@@ -77,13 +77,21 @@ fn bin_panel<S: Simd>(
     } else {
         Panel::Wide(zeroed(len)?)
     };
-    let (mut values, mut bins) = ([0.0; TILE], [0; TILE]);
+    let (mut tile, mut bins) = ([[0.0; TILE + LANES]; LANES], [0; TILE]);
+    let positions: Vec<_> = columns.iter().map(|column| column.position).collect();
     for first in (0..len).step_by(TILE) {
         job.check()?;
         let size = TILE.min(len - first);
         for (at, column) in columns.iter().enumerate() {
-            table.read_column(column.position, rows.start + first, values[..size].iter_mut());
-            column.bin(simd, &values[..size.next_multiple_of(LANES)], &mut bins);
+            if at % LANES == 0 {
+                let start = rows.start + first;
+                table.read_tile(
+                    &positions[at..positions.len().min(at + LANES)],
+                    start..start + size,
+                    &mut tile,
+                );
+            }
+            column.bin(simd, &tile[at % LANES][..size.next_multiple_of(LANES)], &mut bins);
             let bins = &bins[..size];
             match &mut panel {
                 Panel::Narrow { by_column, by_row, start, .. } => {

@@ -69,7 +69,7 @@ impl Grown {
         &self,
         values: &[f64],
         weights: &[f64],
-        grid: Grid,
+        (grid, gain_unit): (Grid, f64),
         binning: &Binning,
         schema: &Schema,
     ) -> Result<Tree> {
@@ -102,7 +102,7 @@ impl Grown {
             };
             let [gradient, hessian] = grid.scales;
             *gains.entry(column.position as u32).or_insert(0.0) +=
-                self.notes[at].0 * hessian / gradient / gradient;
+                self.notes[at].0 * hessian / gradient / gradient * gain_unit;
             builder.add(&Step::Split {
                 column: column.position as u32,
                 test,

@@ -14,7 +14,7 @@ use super::scan::{Candidate, Limits, Scan};
 use super::shards::{LEAST_SHARED_WORK, Shards};
 use crate::error::Result;
 use crate::lanes::LEVEL;
-use crate::memory::{push, zeroed_in_huge_pages};
+use crate::memory::{prefetch, push, zeroed_in_huge_pages};
 use crate::random::Random;
 
 #[derive(Clone)]
@@ -38,8 +38,8 @@ pub struct Grown {
 pub struct Grower<'a> {
     params: &'a Params,
     spare: Vec<Vec<Cell>>,
-    /// The leaves that could be split, by gain, each with its histogram.
-    queue: BTreeMap<(u64, Reverse<usize>), (Candidate, Vec<Cell>)>,
+    /// The leaves that could be split, by priority, each with its gain and histogram.
+    queue: BTreeMap<(u64, Reverse<usize>), (Candidate, f64, Vec<Cell>)>,
 }
 
 impl<'a> Grower<'a> {
@@ -64,7 +64,8 @@ impl<'a> Grower<'a> {
         let mut tree = Grown { splits: Vec::new(), notes: Vec::new(), leaves: vec![root] };
         self.search(shards, limits, &tree, vec![(0, cells)], &mut random)?;
 
-        while let Some(((gain, Reverse(leaf)), (best, parent))) = self.queue.pop_last() {
+        while let Some(((_, Reverse(leaf)), (best, gain, parent))) = self.queue.pop_last() {
+            shards.job.check()?;
             let rows = grid.count(tree.leaves[leaf].total) as usize;
             let new = tree.leaves.len();
             let [left, right] = self.children(shards, limits, &tree.leaves[leaf], &best);
@@ -89,10 +90,10 @@ impl<'a> Grower<'a> {
                 self.spare.push(parent);
             }
             push(&mut tree.splits, split)?;
-            push(&mut tree.notes, (f64::from_bits(gain), best.missing_right.is_some()))?;
+            push(&mut tree.notes, (gain, best.missing_right.is_some()))?;
             // Leaves too far down the queue to get a turn give up their memory.
             while self.queue.len() > most_leaves - tree.leaves.len() {
-                self.spare.extend(self.queue.pop_first().map(|(_, (_, cells))| cells));
+                self.spare.extend(self.queue.pop_first().map(|(_, (_, _, cells))| cells));
             }
         }
         Ok(tree)
@@ -185,6 +186,11 @@ impl<'a> Grower<'a> {
                 for other in &shards.others {
                     own.iter_mut().zip(&other[column.cells.clone()]).for_each(|(own, other)| *own = *own + *other);
                 }
+                // The next column arrives from memory while this one is scanned.
+                for ahead in (cells.end..cells.end + cells.len()).step_by(4) {
+                    prefetch(sibling.as_ptr().wrapping_add(ahead));
+                    prefetch(own.as_ptr().wrapping_add(ahead - cells.start));
+                }
                 let sibling = sibling.get_mut(cells).unwrap_or_default();
                 sibling.iter_mut().zip(&*own).for_each(|(cell, own)| *cell = *cell - *own);
                 for (scan, cells) in mine.iter_mut().zip([own, sibling]) {
@@ -202,10 +208,13 @@ impl<'a> Grower<'a> {
         }
         for (scan, (leaf, cells)) in scans.into_iter().zip(leaves) {
             match scan.and_then(|(scan, _)| Some((scan.own_score(), scan.best?))) {
-                // Gains are positive, so their bits are in their order.
-                Some((own, best)) => drop(
-                    self.queue.insert(((best.merit - own).to_bits(), Reverse(leaf)), (best, cells)),
-                ),
+                Some((own, best)) => {
+                    // Gains are positive, so their bits are in their order. Without a limit every leaf
+                    // gets its turn, and going depth first holds the fewest histograms.
+                    let (gain, depth) = (best.merit - own, tree.leaves[leaf].depth as u64);
+                    let priority = params.max_leaf_nodes.map_or(depth, |_| gain.to_bits());
+                    self.queue.insert((priority, Reverse(leaf)), (best, gain, cells));
+                }
                 None => self.spare.push(cells),
             }
         }

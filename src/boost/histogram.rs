@@ -141,6 +141,7 @@ pub fn sum<S: Simd>(
             for (out, bin) in out.iter_mut().zip(bins) {
                 sum += i64x2::load_array(simd, bin.0);
                 out.0 = *sum;
+                prefetch(std::ptr::from_ref(out).wrapping_add(256));
             }
             continue;
         }
@@ -175,6 +176,7 @@ fn make_cells<S: Simd>(simd: S, source: &Source, rows: &[u32], cells: &mut [Cell
     let factors = pair([gradient, if flat { 0.0 } else { hessian }]);
     let offsets = pair([0.0, if flat { hessian } else { 0.0 }]);
     let ones = i64x8::from_fn(simd, |lane| lane as i64 % 2);
+    let floors = i64x8::from_fn(simd, |lane| [i64::MIN, 1][lane % 2]);
     let shifts = ones * i64::from(count_bits);
     let (whole, rest) = rows.as_chunks::<LANES>();
     let last = std::array::from_fn(|at| *rest.get(at).unwrap_or(&rows[0]));
@@ -196,7 +198,9 @@ fn make_cells<S: Simd>(simd: S, source: &Source, rows: &[u32], cells: &mut [Cell
             );
             halves = [halves[0] * weights.zip_low(weights), halves[1] * weights.zip_high(weights)];
         }
-        *out = [*((round(halves[0]) << shifts) + ones), *((round(halves[1]) << shifts) + ones)];
+        // No hessian rounds to nothing, which would leave its gradient without a brake.
+        let [low, high] = [round(halves[0]).max(floors), round(halves[1]).max(floors)];
+        *out = [*((low << shifts) + ones), *((high << shifts) + ones)];
     }
 }
 

@@ -15,18 +15,19 @@ use crate::random::Random;
 
 /// A leaf needs this much hessian, unless every row's is 1. Newton's step is wild below it.
 const LEAST_HESSIAN: f64 = 1e-3;
+/// The usual rule for trusting a chi-squared statistic.
+const LEAST_EXPECTED_COUNT: f64 = 5.0;
 /// The most that one tree adds to a logarithm. Newton's step overshoots exponentially beyond it.
 const LONGEST_LOG_STEP: f64 = 3.0;
-
-/// The longest step in log-odds, before the learning rate. Newton's step in a leaf with a rare class
-/// can be thousands, and the fit would never recover.
+/// The longest step in log-odds, before the learning rate. Newton's step in a leaf with a rare
+/// class can be thousands, and the fit would never recover.
 const LONGEST_ODDS_STEP: f64 = 50.0;
 
 /// Rows, and what their scores imply.
 pub struct Scored<'a> {
     pub shards: Shards<'a>,
     weight: f64,
-    /// Weighted sums: the loss, then each output's squared gradient and hessian.
+    /// The merged [`Totals`](super::shard::Totals).
     totals: Vec<f64>,
     /// What 1 is worth in a custom loss's value, gradient and hessian.
     units: [f64; 3],
@@ -47,7 +48,14 @@ impl<'a> Scored<'a> {
         let targets = self.shards.each.iter().flat_map(|shard| &shard.target);
         let (low, high) =
             targets.fold((f64::MAX, f64::MIN), |(low, high), &y| (low.min(y), high.max(y)));
-        let unit = power_of_two((high / 2.0 - low / 2.0).max(1e-300));
+        let size = if high > low {
+            high / 2.0 - low / 2.0
+        } else if low == 0.0 {
+            1.0
+        } else {
+            low.abs()
+        };
+        let unit = power_of_two(size.max(1e-300));
         let mut mean =
             || self.mean(Measure::Target { origin: low, unit }).map(|mean| low + mean * unit);
         let (unit, base) = match loss {
@@ -73,13 +81,9 @@ impl<'a> Scored<'a> {
     pub fn threshold(&mut self, loss: &Scaled) -> Result<f64> {
         let Loss::Huber(quantile) = loss.loss else { return Ok(0.0) };
         self.shards.map(|shard| shard.sample(1.0, 0))?;
-        let size = self.shards.leaf_quantiles(Measure::ResidualSize, quantile)?[0];
+        let size = self.shards.leaf_quantiles(Measure::ResidualSize(loss.unit), quantile)?[0];
         // If most rows are fitted exactly, the others must still count.
-        Ok(if size > 0.0 {
-            size / loss.unit
-        } else {
-            self.mean(Measure::ResidualSize)? / loss.unit
-        })
+        if size > 0.0 { Ok(size) } else { self.mean(Measure::ResidualSize(loss.unit)) }
     }
 
     /// Computes the gradients, and returns the mean loss.
@@ -103,6 +107,13 @@ impl<'a> Scored<'a> {
             values.iter_mut().for_each(|value| *value /= *unit);
             values.resize(shard.target.len(), 0.0);
         }
+        if !given[2].iter().any(|&hessian| hessian > 0.0)
+            && given[1].iter().any(|&gradient| gradient != 0.0)
+        {
+            return Err(Error::Input(
+                "loss returned no positive hessian: return 1 if it has none".into(),
+            ));
+        }
         given[2].iter_mut().for_each(|hessian| *hessian = hessian.max(0.0));
         Ok(given)
     }
@@ -117,14 +128,24 @@ impl<'a> Scored<'a> {
         let flat = !params.newton || loss.loss.is_flat();
         let hessian = if flat { self.weight } else { hessian };
         // By Cauchy and Schwarz, the first bounds the sum of the gradients' sizes.
-        let grid = Grid::new(self.shards.rows, [(squares * self.weight).sqrt(), hessian], flat);
+        let grid = Grid::new(
+            self.shards.rows,
+            [(squares * self.shards.rows as f64).sqrt(), hessian],
+            flat,
+        );
         let [per_gradient, per_hessian] = grid.scales;
         Limits {
             grid,
             l2: (if flat { params.l2_regularization } else { self.l2(loss, params) } * per_hessian)
                 .min(1e100),
             min_rows: params.min_samples_leaf as i64,
-            min_hessian: if flat { 1.0 } else { (LEAST_HESSIAN * per_hessian).max(1.0) },
+            // The gamma hessian is small only where the target is, and such rows must be split off.
+            min_hessian: if flat || loss.loss == Loss::Tweedie(2.0) {
+                1.0
+            } else {
+                (LEAST_HESSIAN * per_hessian).max(1.0)
+            },
+            min_small_subset: if flat { 1.0 } else { LEAST_EXPECTED_COUNT * per_hessian },
             chance_gain: squares / hessian * per_gradient * per_gradient / per_hessian,
         }
     }
@@ -165,7 +186,8 @@ impl<'a> Scored<'a> {
             // Friedman's factor: each class's tree moves the others' probabilities too.
             unit *= 1.0 - 1.0 / loss.loss.outputs() as f64;
         }
-        if params.newton || loss.loss == Loss::SquaredError {
+        // A cell has too few bits for the hessians of very light rows, so those are summed again.
+        if !self.shards.weighted && (params.newton || loss.loss == Loss::SquaredError) {
             let steps = tree.leaves.iter().map(|leaf| limits.step(leaf.total, leaf.bounds));
             return Ok((
                 steps.map(|step| step * per_hessian / per_gradient * unit).collect(),
@@ -174,9 +196,9 @@ impl<'a> Scored<'a> {
         }
         let (hessians, l2) =
             (self.shards.leaf_sums(Measure::Hessian(output))?, self.l2(loss, params));
+        let least = if loss.loss.is_flat() { RESOLUTION } else { LEAST_HESSIAN };
         let steps = tree.leaves.iter().zip(hessians).map(|(leaf, hessian)| {
-            -limits.grid.sums(leaf.total)[0] / per_gradient / (hessian.max(LEAST_HESSIAN) + l2)
-                * unit
+            -limits.grid.sums(leaf.total)[0] / per_gradient / (hessian.max(least) + l2) * unit
         });
         Ok((steps.collect(), false))
     }
@@ -211,7 +233,7 @@ impl Booster<'_> {
         tree.place_missing(&weights);
         let (mut values, constrained) =
             training.steps(&tree, &limits, &weights, output, loss, params)?;
-        if !constrained {
+        if !constrained && values.iter().all(|value| value.is_finite()) {
             tree.constrain(&mut values, &weights, binning, params);
         }
         let longest = match loss.loss.link() {
@@ -235,6 +257,9 @@ impl Booster<'_> {
                 Ok(())
             })?;
         }
-        tree.finish(&values, &weights, limits.grid, binning, self.schema)
+        // A custom loss is scaled afresh in each round, but gains must share one unit.
+        let [_, gradient, hessian] = self.training.units;
+        let unit = gradient / if self.params.newton { hessian } else { 1.0 } * gradient;
+        tree.finish(&values, &weights, (limits.grid, unit), binning, self.schema)
     }
 }

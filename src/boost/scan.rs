@@ -10,7 +10,7 @@ use fearless_simd::{f64x8, i64x8};
 use super::binning::{Column, Scale};
 use super::histogram::{Cell, Grid};
 use super::lists::Rule;
-use crate::lanes::{LANES, to_floats};
+use crate::lanes::{LANES, ln, to_floats};
 use crate::split::{BARRED, MOST_TRUSTED_LEVELS};
 
 /// Scores within this share of each other are tied, and the first wins.
@@ -23,6 +23,8 @@ pub struct Limits {
     pub l2: f64,
     pub min_rows: i64,
     pub min_hessian: f64,
+    /// The hessian that a few levels need to be judged on their own.
+    pub min_small_subset: f64,
     /// The mean gain from setting one level apart, if levels are unrelated to the gradient.
     pub chance_gain: f64,
 }
@@ -64,7 +66,8 @@ impl Scan<'_> {
     }
 
     fn floor(&self) -> f64 {
-        self.best.as_ref().map_or_else(|| self.own_score(), |best| best.merit) * (1.0 + TIE)
+        let score = self.best.as_ref().map_or_else(|| self.own_score(), |best| best.merit);
+        score + TIE * score.abs()
     }
 
     pub fn offer(&mut self, candidate: Option<Candidate>) {
@@ -130,11 +133,31 @@ impl Scan<'_> {
             .collect();
         let trusted = cells.len() - 1 <= MOST_TRUSTED_LEVELS as usize;
         let chance = if trusted { 0.0 } else { (order.len() - 1) as f64 * self.limits.chance_gain };
-        let Some((cut, score)) =
-            self.best_cut(simd, &cuts, Cell::default(), 0, self.floor() + chance)
-        else {
-            return;
+        let mut found = self
+            .best_cut(simd, &cuts, Cell::default(), 0, self.floor() + chance)
+            .map(|(cut, score)| (cut, score - chance));
+        // There are fewer ways to pick a few levels, so chance gains less from them: about twice
+        // the logarithm of that number.
+        let strict = Limits {
+            min_hessian: self.limits.min_hessian.max(self.limits.min_small_subset),
+            ..*self.limits
         };
+        let few = Scan { limits: &strict, total: self.total, bounds: self.bounds, best: None };
+        let last = cuts.len() - 1;
+        for size in (0..).map(|power| 1 << power).take_while(|&size| size < last) {
+            let ways = size as f64 * (1.0 + ln(cuts.len() as f64 / size as f64));
+            let charge = 2.0 * ways * self.limits.chance_gain;
+            if charge >= chance {
+                break;
+            }
+            for start in [0, last - size] {
+                let floor = found.map_or_else(|| self.floor(), |found| found.1) + charge;
+                let better =
+                    few.best_cut(simd, &cuts[start..start + size], Cell::default(), 0, floor);
+                found = better.map(|(cut, score)| (start + cut, score - charge)).or(found);
+            }
+        }
+        let Some((cut, merit)) = found else { return };
         let missing = order.iter().position(|key| bin(key) as usize == cells.len() - 1);
         let missing_right = missing.map(|at| at > cut);
         // Until it is known which child is heavier, missing values are taken to go right.
@@ -145,8 +168,7 @@ impl Scan<'_> {
         } else {
             Rule::Subset(side(left), side(right))
         };
-        self.best =
-            Some(Candidate { column, rule, missing_right, left: cuts[cut], merit: score - chance });
+        self.best = Some(Candidate { column, rule, missing_right, left: cuts[cut], merit });
     }
 
     /// The first of the best cuts and its score, if that is above `floor`. Each cut's left side is
@@ -179,8 +201,10 @@ impl Scan<'_> {
             return None;
         }
         for (vector, cuts) in whole.iter().chain([last]).enumerate() {
-            let hits =
-                self.scores(simd, cuts, extra, direction).simd_ge(best * (1.0 - TIE)).to_bitmask();
+            let hits = self
+                .scores(simd, cuts, extra, direction)
+                .simd_ge(best - TIE * best.abs())
+                .to_bitmask();
             if hits != 0 {
                 return Some((
                     (vector * LANES).min(last_at) + hits.trailing_zeros() as usize,

@@ -29,7 +29,8 @@ const LARGEST: f64 = (1u64 << 25) as f64;
 /// Vectors of rows whose gradients are computed together.
 const BLOCK: usize = 32;
 
-/// Weighted sums over rows: the loss, then for each output the squared gradient and the hessian.
+/// Sums over rows: the weighted loss, then for each output the square of the weighted gradient, and
+/// the weighted hessian.
 pub type Totals = Vec<Exact>;
 
 /// A number that each row has.
@@ -43,7 +44,8 @@ pub enum Measure<'a> {
         unit: f64,
     },
     Residual,
-    ResidualSize,
+    /// In this unit.
+    ResidualSize(f64),
     /// The residual less its leaf's centre, in units and held within `limit`.
     Clipped {
         centres: &'a [f64],
@@ -146,8 +148,13 @@ impl Shard {
     }
 
     /// Computes the gradients at the current scores, or takes those `given` as three arrays.
-    pub fn differentiate(&mut self, loss: &Scaled, given: Option<&[Vec<f64>; 3]>) -> Totals {
-        dispatch!(*LEVEL, simd => self.differentiate_with(simd, loss, given))
+    pub fn differentiate(
+        &mut self,
+        loss: &Scaled,
+        given: Option<&[Vec<f64>; 3]>,
+        job: &Job,
+    ) -> Result<Totals> {
+        dispatch!(*LEVEL, simd => self.differentiate_with(simd, loss, given, job))
     }
 
     #[inline(always)]
@@ -156,7 +163,8 @@ impl Shard {
         simd: S,
         loss: &Scaled,
         given: Option<&[Vec<f64>; 3]>,
-    ) -> Totals {
+        job: &Job,
+    ) -> Result<Totals> {
         let (len, padded, outputs) = (self.binned.rows, self.target.len(), loss.loss.outputs());
         let (zero, lanes) = (f64x8::splat(simd, 0.0), f64x8::from_fn(simd, |lane| lane as f64));
         let (mut losses, mut sums) =
@@ -166,6 +174,9 @@ impl Shard {
         let gradients = bytemuck::cast_slice_mut::<_, [f32; 2 * LANES]>(&mut self.gradients);
         let softmaxed = loss.loss.link() == Link::Softmax;
         for start in (0..padded).step_by(BLOCK * LANES) {
+            if start % (16 * BLOCK * LANES) == 0 {
+                job.check()?;
+            }
             let size = BLOCK.min((padded - start) / LANES);
             let (y, weights, terms) = (&mut y[..size], &mut weights[..size], &mut terms[..size]);
             for (vector, scores) in scores.chunks_exact_mut(outputs).enumerate().take(size) {
@@ -210,7 +221,7 @@ impl Shard {
                 sums[0].add(
                     size,
                     #[inline(always)]
-                    |at| terms[at][1] * terms[at][1] * weights[at],
+                    |at| (terms[at][1] * weights[at]) * (terms[at][1] * weights[at]),
                 );
                 if !loss.loss.is_flat() {
                     sums[1].add(
@@ -221,7 +232,7 @@ impl Shard {
                 }
             }
         }
-        [losses].iter().chain(sums.as_flattened()).map(|sum| sum.finish()).collect()
+        Ok([losses].iter().chain(sums.as_flattened()).map(|sum| sum.finish()).collect())
     }
 
     pub fn weight(&self, row: usize) -> f64 {
@@ -236,7 +247,7 @@ impl Shard {
             Measure::IsClass(class) => f64::from(self.target[row] == class as f64),
             Measure::Target { origin, unit } => self.target[row] / unit - origin / unit,
             Measure::Residual => residual(),
-            Measure::ResidualSize => residual().abs(),
+            Measure::ResidualSize(unit) => residual().abs() / unit,
             Measure::Clipped { centres, unit, limit } => {
                 ((residual() - centres[leaf]) / unit).clamp(-limit, limit)
             }

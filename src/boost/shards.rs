@@ -16,7 +16,7 @@ use crate::lanes::LEVEL;
 use crate::memory::zeroed;
 
 /// Additions to a histogram below which waking another thread costs more than it saves.
-pub const LEAST_SHARED_WORK: usize = 1 << 14;
+pub const LEAST_SHARED_WORK: usize = 1 << 15;
 
 pub struct Shards<'a> {
     pub each: Vec<Shard>,
@@ -72,7 +72,8 @@ impl<'a> Shards<'a> {
         loss: &Scaled,
         given: Option<&[Vec<f64>; 3]>,
     ) -> Result<Vec<f64>> {
-        self.map(|shard| Ok(shard.differentiate(loss, given))).map(merge)
+        let job = self.job;
+        self.map(|shard| shard.differentiate(loss, given, job)).map(merge)
     }
 
     pub fn leaf_sums(&mut self, measure: Measure) -> Result<Vec<f64>> {

@@ -5,6 +5,7 @@ use std::ops::Range;
 use ndarray::{ArrayBase, Ix1, Ix2, ViewRepr};
 
 use crate::error::{Error, Result};
+use crate::memory::prefetch;
 
 /// ndarray's own `ArrayView` leaves the element type implied, which makes its lifetime invariant.
 type View<'a, T, Shape> = ArrayBase<ViewRepr<&'a T>, Shape, T>;
@@ -128,6 +129,47 @@ impl Table<'_> {
         out: impl Iterator<Item = &'o mut f64>,
     ) {
         self.copy(column, (start..).zip(out));
+    }
+
+    /// Copies some rows of a few columns, each to the start of its line of `out`. A matrix that is
+    /// stored by row is read by row, which takes one cache miss for them all.
+    pub fn read_tile<const LINE: usize>(
+        &self,
+        columns: &[usize],
+        rows: Range<usize>,
+        out: &mut [[f64; LINE]],
+    ) {
+        fn by_row<T: Copy + Into<f64>, const LINE: usize>(
+            cells: &[T],
+            width: usize,
+            columns: &[usize],
+            rows: Range<usize>,
+            out: &mut [[f64; LINE]],
+        ) {
+            for (row, at) in
+                cells[rows.start * width..rows.end * width].chunks_exact(width).zip(0..LINE)
+            {
+                prefetch(row.as_ptr().wrapping_add(columns[0] + 32));
+                out.iter_mut().zip(columns).for_each(|(out, &column)| out[at] = row[column].into());
+            }
+        }
+        let width = self.shape().1;
+        // A narrow table's rows stay in cache from one column to the next.
+        if width > 64 {
+            if let Self::Single(matrix) = self
+                && let Some(cells) = matrix.as_slice()
+            {
+                return by_row(cells, width, columns, rows, out);
+            }
+            if let Self::Double(matrix) = self
+                && let Some(cells) = matrix.as_slice()
+            {
+                return by_row(cells, width, columns, rows, out);
+            }
+        }
+        for (&column, out) in columns.iter().zip(out) {
+            self.read_column(column, rows.start, out[..rows.len()].iter_mut());
+        }
     }
 
     #[inline]

@@ -1,5 +1,7 @@
 //! From raw scores to predictions.
 
+use std::hint::select_unpredictable;
+
 use crate::lanes::exp_each;
 use crate::model::{Combine, Link, Model};
 
@@ -10,11 +12,25 @@ pub fn apply(model: &Model, values: &mut [f64]) {
         Combine::Sum { link: Link::Exp, .. } => exp_each(values),
         Combine::Sum { link: Link::Softmax, .. } => softmax(values, width),
         Combine::Sum { link: Link::Logistic, .. } => {
-            // The scores fill the first half. Each is the second of two, beside a zero.
-            for row in (0..values.len() / 2).rev() {
-                (values[2 * row + 1], values[2 * row]) = (values[row], 0.0);
+            // The scores fill the first half, and the second is free for their exponentials.
+            let rows = values.len() / 2;
+            let (scores, smalls) = values.split_at_mut(rows);
+            smalls.iter_mut().zip(&*scores).for_each(|(small, score)| *small = -score.abs());
+            exp_each(smalls);
+            scores
+                .iter_mut()
+                .zip(smalls)
+                .for_each(|(score, small)| *score = (*small / (1.0 + *small)).copysign(*score));
+            for row in (0..rows).rev() {
+                // This is the unlikelier class's chance, with the score's sign.
+                let (unlikely, negative) = (values[row].abs(), values[row].is_sign_negative());
+                let pair = select_unpredictable(
+                    negative,
+                    [1.0 - unlikely, unlikely].map(f64::to_bits),
+                    [unlikely, 1.0 - unlikely].map(f64::to_bits),
+                );
+                values[2 * row..2 * row + 2].copy_from_slice(&pair.map(f64::from_bits));
             }
-            softmax(values, 2);
         }
         Combine::Samme { .. } if width > 1 => {
             // Zhu et al.'s scores over K - 1, less a constant that softmax ignores.
@@ -26,7 +42,6 @@ pub fn apply(model: &Model, values: &mut [f64]) {
     }
 }
 
-#[inline(always)]
 fn softmax(values: &mut [f64], classes: usize) {
     for row in values.chunks_exact_mut(classes) {
         let top = row.iter().fold(f64::MIN, |top, &score| if score > top { score } else { top });

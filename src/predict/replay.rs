@@ -55,6 +55,7 @@ struct Program {
 pub struct Replay {
     /// Each tested column, how to read it, and its first plane.
     columns: BTreeMap<usize, (Reader, usize)>,
+    positions: Vec<usize>,
     planes: usize,
     trees: Vec<Program>,
     operations: Vec<Operation>,
@@ -78,7 +79,8 @@ impl Replay {
         }
         let (columns, planes) = readers(model)?;
         let (trees, operations, subsets, values) = Default::default();
-        let mut replay = Self { columns, planes, trees, operations, subsets, values };
+        let positions = columns.keys().copied().collect();
+        let mut replay = Self { columns, positions, planes, trees, operations, subsets, values };
         for tree in &model.trees {
             let (first, subsets, values) =
                 (replay.operations.len(), replay.subsets.len(), replay.values.len());
@@ -182,11 +184,18 @@ impl Replay {
     #[inline(always)]
     fn read<S: Simd>(&self, simd: S, table: &Table, rows: Range<usize>, scratch: &mut Scratch) {
         const MISSING: u32 = u32::MAX;
-        let (mut values, mut places) = ([0.0; ROWS], [0; ROWS]);
+        // Lines are not 4 kB apart, where they would compete for cache sets.
+        let (mut tile, mut places) = ([[0.0; ROWS + LANES]; LANES], [0; ROWS]);
         let padded = rows.len().next_multiple_of(LANES);
-        for (&column, (reader, first)) in &self.columns {
-            table.read_column(column, rows.start, values[..rows.len()].iter_mut());
-            let (values, places) = (&values[..padded], &mut places[..padded]);
+        for (at, (reader, first)) in self.columns.values().enumerate() {
+            if at % LANES == 0 {
+                table.read_tile(
+                    &self.positions[at..self.positions.len().min(at + LANES)],
+                    rows.clone(),
+                    &mut tile,
+                );
+            }
+            let (values, places) = (&tile[at % LANES][..padded], &mut places[..padded]);
             let planes = scratch.planes[*first..].as_chunks_mut().0.iter_mut();
             let windows = planes
                 .zip(scratch.sources[*first..].as_chunks_mut().0)

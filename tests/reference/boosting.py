@@ -131,7 +131,10 @@ class Boosting:
 
     def _best_split(self, bins, g, h):
         """Return the best gain, and its column, side for missing values and cut; or None."""
-        columns, least = bins.shape[1], 1e-3 if self.loss in ("log_loss", *POWERS) else 0
+        columns, least = (
+            bins.shape[1],
+            1e-3 if self.loss in ("log_loss", "poisson", "tweedie") else 0,
+        )
         sums = [
             np.bincount(bins.ravel(), each.repeat(columns), 256 * columns).reshape(columns, 1, 256)
             for each in (g, h, np.ones_like(g))
