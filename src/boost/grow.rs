@@ -35,11 +35,14 @@ pub struct Grown {
     pub leaves: Vec<Leaf>,
 }
 
+/// A leaf's best split, its gain, and the leaf's histogram.
+type Waiting = (Candidate, f64, Vec<Cell>);
+
 pub struct Grower<'a> {
     params: &'a Params,
     spare: Vec<Vec<Cell>>,
-    /// The leaves that could be split, by priority, each with its gain and histogram.
-    queue: BTreeMap<(u64, Reverse<usize>), (Candidate, f64, Vec<Cell>)>,
+    /// The leaves that could be split, by priority.
+    queue: BTreeMap<(u64, Reverse<usize>), Waiting>,
 }
 
 impl<'a> Grower<'a> {
