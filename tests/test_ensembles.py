@@ -147,3 +147,12 @@ def test_a_noise_column_with_many_levels_does_not_take_over():
         for table, columns in ((noisy, [4]), (X, []))
     ]
     assert scores[0] > scores[1] - 0.01
+
+
+def test_one_level_among_many_is_found():
+    random = np.random.default_rng(0)
+    X = np.column_stack([random.integers(200, size=20_000), random.normal(size=(20_000, 3))])
+    y = (X[:, 0] == 7) + random.normal(size=20_000)
+    model = small(treers.RandomForestRegressor, categorical_features=[0]).fit(X, y)
+    X[:, 0] = 7
+    assert model.predict(X).mean() == pytest.approx(1, abs=0.3)

@@ -227,17 +227,17 @@ impl Searcher {
     ) -> Result<f64> {
         let Question { data, rows, stats, seed } = *question;
         let levels = self.subsets.group(&mut self.keys[..rows.len()], high)?;
-        // If levels are unrelated to the target, they still explain this share of the risk
-        // between them, on average.
+        // A level that is unrelated to the target still explains this much, on average.
         let trusted = seed.is_some() || data.columns[self.column].missing <= MOST_TRUSTED_LEVELS;
-        let chance = if trusted { 0.0 } else { (levels - 1) as f64 / (rows.len() - 1) as f64 };
-        if stats.risk * (1.0 - chance) + stats.tolerance <= floor {
+        let per_level = if trusted { 0.0 } else { stats.risk / (rows.len() - 1) as f64 };
+        if stats.risk - (levels - 1) as f64 * per_level + stats.tolerance <= floor {
             return Ok(BARRED);
         }
         let random = seed.map(|seed| Random::new(seed, self.column as u64));
-        self.found = Found::Subset { chance: chance * stats.risk };
-        self.gain = self.subsets.choose(simd, stats, &mut self.keys, random, &mut self.sweep)?;
-        Ok(self.gain - chance * stats.risk)
+        let [gain, chance] =
+            self.subsets.choose(simd, stats, &mut self.keys, random, per_level, &mut self.sweep)?;
+        (self.gain, self.found) = (gain, Found::Subset { chance });
+        Ok(gain - chance)
     }
 }
 

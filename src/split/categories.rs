@@ -10,7 +10,7 @@ use fearless_simd::Simd;
 use super::statistics::{Form, Statistics};
 use super::sweep::Sweep;
 use crate::error::Result;
-use crate::lanes::PADDING;
+use crate::lanes::{PADDING, ln};
 use crate::memory::{provide, push};
 use crate::random::Random;
 
@@ -57,7 +57,8 @@ impl Subsets {
         Ok(self.levels.len())
     }
 
-    /// Gives each grouped level a side, at random or for the best, and returns the gain.
+    /// Gives each grouped level a side, at random or for the best. Returns the gain, and how much
+    /// of it chance would give, if an unrelated level gains `per_level`.
     #[inline(always)]
     pub fn choose<S: Simd>(
         &mut self,
@@ -65,14 +66,16 @@ impl Subsets {
         stats: &Statistics,
         keys: &mut [u32],
         random: Option<Random>,
+        per_level: f64,
         sweep: &mut Sweep,
-    ) -> Result<f64> {
+    ) -> Result<[f64; 2]> {
         let count = self.levels.len();
+        let mut chance = (count - 1) as f64 * per_level;
         let few = count <= MOST_EXHAUSTIVE;
         if random.is_none() && few && (stats.form == Form::Classes || stats.is_limited()) {
-            return self.exhaustive(simd, stats, keys, sweep);
+            return Ok([self.exhaustive(simd, stats, keys, sweep)?, chance]);
         }
-        let (gain, cut);
+        let (mut gain, mut cut);
         if random.is_some() || stats.form == Form::Classes {
             let mut last = count as u32 - 1;
             if let Some(random) = random {
@@ -100,8 +103,25 @@ impl Subsets {
             gain = sweep.cuts.score(simd, stats, count - 1);
             cut = sweep.locate(simd, stats, keys, 0, gain);
         }
+        if per_level > 0.0 && gain <= chance {
+            // A few levels at either end may still stand out. There are fewer ways to pick them,
+            // and chance gains about twice the logarithm of that number; a third is for safety.
+            let (gains, mut best) = (sweep.gains_by_key(), 0.0);
+            for size in 1..=gains.len() {
+                let charge = 3.0 * size as f64 * (1.0 + ln(count as f64 / size as f64)) * per_level;
+                if charge >= (count - 1) as f64 * per_level {
+                    break;
+                }
+                for at in [size - 1, gains.len() - size] {
+                    if gains[at] - charge > best {
+                        (best, gain, cut, chance) =
+                            (gains[at] - charge, gains[at], at as u32, charge);
+                    }
+                }
+            }
+        }
         self.levels.iter_mut().for_each(|level| level.place = (level.place > cut).into());
-        Ok(gain)
+        Ok([gain, chance])
     }
 
     /// The levels chosen for the left, and for the right. The grouped `keys` become their sides.

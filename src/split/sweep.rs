@@ -94,6 +94,12 @@ impl Sweep {
         }
     }
 
+    /// The gain of each scored cut in order of its key, if they were counted into buckets.
+    pub(super) fn gains_by_key(&self) -> &[f64] {
+        let len = if matches!(self.route, Route::Buckets) { self.len } else { 0 };
+        bytemuck::cast_slice(&self.cuts.cells[..len])
+    }
+
     /// Adds each row to the bucket of its key, in each plane.
     #[inline(always)]
     pub(super) fn count(
