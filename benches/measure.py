@@ -1,5 +1,6 @@
 """Time, memory and loss of one call."""
 
+import contextlib
 import ctypes
 import gc
 import os
@@ -10,7 +11,8 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-THREADS = sorted({1, len(os.sched_getaffinity(0))})
+CORES = sorted(os.sched_getaffinity(0))
+THREADS = sorted({1, len(CORES)})
 
 
 def cases(libraries):
@@ -19,6 +21,13 @@ def cases(libraries):
     return pytest.mark.parametrize(
         ("threads", "library"), pairs, ids=[f"{library}-{n}t" for n, library in pairs]
     )
+
+
+def keep_to(threads):
+    """Hold every thread to that many cores: some peers predict on all, whatever they are told."""
+    for task in Path("/proc/self/task").iterdir():
+        with contextlib.suppress(ProcessLookupError):
+            os.sched_setaffinity(int(task.name), CORES[:threads])
 
 
 def status_bytes(field):

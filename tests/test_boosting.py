@@ -369,3 +369,40 @@ def test_a_wide_table_is_read_alike_by_row_and_by_column():
     by_row, by_column = (small(Regressor).fit(each, y) for each in (X, np.asfortranarray(X)))
     assert_same_trees(by_row, by_column)
     assert_array_equal(by_row.predict(X), by_row.predict(np.asfortranarray(X)))
+
+
+def test_a_noise_column_of_many_levels_does_not_pick_out_a_rare_class():
+    rng = np.random.default_rng(0)
+    X = np.column_stack([rng.normal(size=(60_000, 4)), rng.integers(2000, size=60_000)])
+    y = rng.random(60_000) < 1 / (1 + np.exp(4.5 - X[:, 0] - X[:, 1]))
+    model = treers.GradientBoostingClassifier(n_estimators=30, categorical_features=[4])
+    assert model.fit(X[:30_000], y[:30_000]).feature_importances_[4] < 0.05
+
+
+@pytest.mark.parametrize("loss", ["huber", "absolute_error"])
+@pytest.mark.parametrize("outlier", [1e12, 1e22])
+def test_a_training_outlier_leaves_a_robust_validation_loss_alone(loss, outlier):
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(600, 2))
+    y = X[:, 0] + rng.normal(size=600) / 10
+    scores = []
+    for y[0] in (100, outlier):
+        model = treers.GradientBoostingRegressor(n_estimators=20, loss=loss)
+        scores.append(model.fit(X[:400], y[:400], X_val=X[400:], y_val=y[400:]).validation_score_)
+    np.testing.assert_allclose(*scores, rtol=1e-6)
+
+
+@pytest.mark.parametrize("direction", [1, -1])
+def test_a_monotone_column_lets_missing_values_lie_on_either_side(direction):
+    model = treers.GradientBoostingRegressor(
+        n_estimators=1, learning_rate=1, monotonic_cst=[direction]
+    )
+    X = [[4], [np.nan]]
+    np.testing.assert_allclose(model.fit(X * 10, [6, 1] * 10).predict(X), [6, 1])
+
+
+def test_a_warm_start_refuses_new_categorical_columns():
+    X, y = random_table(0)
+    model = treers.GradientBoostingRegressor(n_estimators=2, warm_start=True).fit(X, y)
+    with pytest.raises(ValueError, match="cannot turn column 1 into categories"):
+        model.set_params(n_estimators=4, categorical_features=[1]).fit(X, y)

@@ -150,6 +150,8 @@ def read_dataset(
     held_out = None
     if hold_out is not None and (held := data._choose_held_out(hold_out)).any():
         data, held_out = data._take(~held), data._take(held)
+    if known is not None:
+        known[0].check_categories(container, categorical)
     schema, table = (known[0], None) if known else Schema.learn(container, categorical, data.kept)
     data.held_out = held_out._attach(schema, container) if held_out else None
     return data._attach(schema, container, table)

@@ -121,6 +121,14 @@ class Schema:
                 schema.features[at] = feature
         return schema, table.assemble(columns, rows, by_column=True)
 
+    def check_categories(self, table: Container, categorical: Any) -> None:
+        """Check that a warm start names as categories only the columns that already are."""
+        for at in sorted(_choose(categorical, table.select(self.names or table.names or []))):
+            feature = self.features.get(at, _PLAIN)
+            if feature.levels is None and feature.kind != EMPTY:
+                label = column_label(self.names, at)
+                raise ValueError(f"warm_start cannot turn {label} into categories")
+
     def read(self, X: Any, owner: object) -> Table:
         """Read a table to predict for. A matrix of floats goes straight through."""
         if (

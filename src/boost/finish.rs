@@ -54,7 +54,7 @@ impl Grown {
             let [left, right] = divide(
                 [low, high],
                 middle,
-                params.direction(binning.columns[split.column].position),
+                params.order(&binning.columns[split.column], &split.rule),
             );
             bounds[split.leaf] = left;
             bounds.push(right);

@@ -118,11 +118,12 @@ impl<'a> Grower<'a> {
         parent: &Leaf,
         best: &Candidate,
     ) -> [Leaf; 2] {
-        let position = shards.binning.columns[best.column].position;
+        let column = &shards.binning.columns[best.column];
+        let position = column.position;
         let totals = [best.left, parent.total - best.left];
         let middle =
             totals.iter().map(|&total| limits.step(total, parent.bounds)).sum::<f64>() / 2.0;
-        let bounds = divide(parent.bounds, middle, self.params.direction(position));
+        let bounds = divide(parent.bounds, middle, self.params.order(column, &best.rule));
         let mut path = parent.path.clone();
         if (self.params.pairwise || !self.params.interactions.is_empty())
             && !path.contains(&position)

@@ -19,8 +19,9 @@ mod shards;
 
 use std::sync::Arc;
 
-use binning::{Binning, MOST_BINS};
+use binning::{Binning, Column, MOST_BINS};
 use grow::Grower;
+use lists::Rule;
 pub use loss::Loss;
 use round::{Booster, Scored};
 use serde::Deserialize;
@@ -71,6 +72,14 @@ pub struct Params {
 impl Params {
     fn direction(&self, column: usize) -> i8 {
         self.monotone.get(column).copied().unwrap_or(0)
+    }
+
+    /// The order that a split's children must keep. Missing values have no place in it.
+    fn order(&self, column: &Column, rule: &Rule) -> i8 {
+        match *rule {
+            Rule::Cut(cut) if cut + 1 < column.missing() => self.direction(column.position),
+            _ => 0,
+        }
     }
 }
 
@@ -167,14 +176,8 @@ fn start<'a>(task: &Task<'a>, binning: &'a Binning, job: &'a Job) -> Result<Star
     let mut training = shard(&task.training, params.shards.as_ref())?;
     let mut validation = task.validation.map(|rows| shard(&rows, None)).transpose()?;
     let (mut loss, mut base) = training.base(params.loss)?;
-    let set = |scored: &mut Scored, score: &(dyn Fn(usize, usize) -> f64 + Sync)| {
-        scored.shards.map(|shard| {
-            shard.start(score);
-            Ok(())
-        })
-    };
     for scored in validation.iter_mut().chain([&mut training]) {
-        set(scored, &|_, output| base[output])?;
+        scored.start(&|_, output| base[output])?;
     }
     loss.thresholds = [training.threshold(&loss)?; 2];
 
@@ -197,7 +200,7 @@ fn start<'a>(task: &Task<'a>, binning: &'a Binning, job: &'a Job) -> Result<Star
             validation.iter_mut().zip(task.validation).chain([(&mut training, task.training)])
         {
             let raw = earlier.raw(rows.table, job)?;
-            set(scored, &|row, output| raw[row * outputs + output])?;
+            scored.start(&|row, output| raw[row * outputs + output])?;
         }
         loss.thresholds[0] = training.threshold(&loss)?;
     }

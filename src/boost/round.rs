@@ -5,7 +5,7 @@ use super::grow::{Grower, Grown};
 use super::histogram::Grid;
 use super::loss::{Loss, Scaled};
 use super::scan::Limits;
-use super::shard::Measure;
+use super::shard::{Measure, Shard};
 use super::shards::Shards;
 use super::{CustomLoss, Params};
 use crate::error::{Error, Result};
@@ -22,6 +22,8 @@ const LONGEST_LOG_STEP: f64 = 3.0;
 /// The longest step in log-odds, before the learning rate. Newton's step in a leaf with a rare
 /// class can be thousands, and the fit would never recover.
 const LONGEST_ODDS_STEP: f64 = 50.0;
+/// The least unit, as a share of the target's range, that keeps an outlier's loss on the grid.
+const LEAST_SHARE: f64 = 1e-18;
 
 /// Rows, and what their scores imply.
 pub struct Scored<'a> {
@@ -37,6 +39,15 @@ impl<'a> Scored<'a> {
     pub fn new(mut shards: Shards<'a>) -> Result<Self> {
         let weight = shards.leaf_sums(Measure::One)?[0];
         Ok(Self { shards, weight, totals: Vec::new(), units: [1.0; 3] })
+    }
+
+    /// Sets each raw score to `score(row, output)`.
+    pub fn start(&mut self, score: &(dyn Fn(usize, usize) -> f64 + Sync)) -> Result<()> {
+        let start = |shard: &mut Shard| {
+            shard.start(score);
+            Ok(())
+        };
+        self.shards.map(start).map(drop)
     }
 
     fn mean(&mut self, measure: Measure) -> Result<f64> {
@@ -68,11 +79,15 @@ impl<'a> Scored<'a> {
                 let priors = (0..classes as usize).map(prior).collect::<Result<Vec<_>>>()?;
                 (1.0, if classes == 2 { vec![priors[1] - priors[0]] } else { priors })
             }
-            _ => (
-                unit,
-                self.shards
-                    .leaf_quantiles(Measure::Residual, loss.leaf_quantile().unwrap_or(0.5))?,
-            ),
+            _ => {
+                let quantile = loss.leaf_quantile().unwrap_or(0.5);
+                let base = self.shards.leaf_quantiles(Measure::Residual, quantile)?;
+                // These losses are for targets with outliers, which must not set the unit.
+                self.start(&|_, _| base[0])?;
+                let usual = self.shards.leaf_quantiles(Measure::ResidualSize(unit), 0.5)?[0];
+                let share = if usual > 0.0 { power_of_two(usual.max(LEAST_SHARE)) } else { 1.0 };
+                ((unit * share).max(power_of_two(1e-300)), base)
+            }
         };
         Ok((Scaled::new(loss, unit), base))
     }
@@ -146,6 +161,7 @@ impl<'a> Scored<'a> {
                 (LEAST_HESSIAN * per_hessian).max(1.0)
             },
             min_small_subset: if flat { 1.0 } else { LEAST_EXPECTED_COUNT * per_hessian },
+            event: if matches!(loss.loss, Loss::LogLoss(_)) && !flat { per_gradient } else { 0.0 },
             chance_gain: squares / hessian * per_gradient * per_gradient / per_hessian,
         }
     }

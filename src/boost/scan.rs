@@ -15,6 +15,9 @@ use crate::split::{BARRED, MOST_TRUSTED_LEVELS};
 
 /// Scores within this share of each other are tied, and the first wins.
 const TIE: f64 = 1e-11;
+/// One of many levels needs this many events, expected or seen, to be ordered by its own step.
+/// Otherwise a rare class's few rows would each pick out their level.
+const LEAST_EVENTS: f64 = 2.5;
 
 /// What every split of one tree must keep to.
 #[derive(Clone, Copy)]
@@ -25,6 +28,8 @@ pub struct Limits {
     pub min_hessian: f64,
     /// The hessian that a few levels need to be judged on their own.
     pub min_small_subset: f64,
+    /// What a count of 1 adds to a gradient, or 0 if the target is not a count.
+    pub event: f64,
     /// The mean gain from setting one level apart, if levels are unrelated to the gradient.
     pub chance_gain: f64,
 }
@@ -91,17 +96,16 @@ impl Scan<'_> {
         let cuts = &cells[..cells.len() - 1];
         let missing = self.total - cuts[cuts.len() - 1];
         let any_missing = self.limits.grid.count(missing) > 0;
-        for right in [true, false].into_iter().take(1 + usize::from(any_missing)) {
+        // The last cut parts the missing values from the rest, which no constraint forbids.
+        let ways = [(0, true, direction), (0, false, direction), (cuts.len() - 1, true, 0)];
+        let count = if any_missing { 2 + usize::from(direction != 0) } else { 1 };
+        for &(first, right, direction) in &ways[..count] {
             let extra = if right { Cell::default() } else { missing };
-            if let Some((cut, merit)) = self.best_cut(simd, cuts, extra, direction, self.floor()) {
+            let found = self.best_cut(simd, &cuts[first..], extra, direction, self.floor());
+            if let Some((cut, merit)) = found.map(|(cut, merit)| (first + cut, merit)) {
                 let (rule, missing_right) = (Rule::Cut(cut as u32), any_missing.then_some(right));
-                self.best = Some(Candidate {
-                    column: at,
-                    rule,
-                    missing_right,
-                    left: cuts[cut] + extra,
-                    merit,
-                });
+                let left = cuts[cut] + extra;
+                self.best = Some(Candidate { column: at, rule, missing_right, left, merit });
             }
         }
     }
@@ -112,9 +116,15 @@ impl Scan<'_> {
         let grid = &self.limits.grid;
         let own = |bin: usize| cells[bin] - if bin > 0 { cells[bin - 1] } else { Cell::default() };
         let present = (0..cells.len()).filter(|&bin| grid.count(own(bin)) > 0);
+        let trusted = cells.len() - 1 <= MOST_TRUSTED_LEVELS as usize;
+        let least = if trusted { 0.0 } else { LEAST_EVENTS * self.limits.event };
+        let per_hessian = grid.scales[0] / grid.scales[1];
         let mut order = Vec::with_capacity(cells.len());
         order.extend(present.map(|bin| {
             let [gradient, hessian] = grid.sums(own(bin));
+            let thin = gradient.abs() + hessian * per_hessian < least;
+            let [gradient, hessian] =
+                if thin { grid.sums(self.total) } else { [gradient, hessian] };
             // The low bits of the ratio make room for the bin, so that one integer sorts both.
             crate::data::ordered(gradient / hessian.max(1.0)) & !0xFFFF | bin as u64
         }));
@@ -131,7 +141,6 @@ impl Scan<'_> {
                 sum
             })
             .collect();
-        let trusted = cells.len() - 1 <= MOST_TRUSTED_LEVELS as usize;
         let chance = if trusted { 0.0 } else { (order.len() - 1) as f64 * self.limits.chance_gain };
         let mut found = self
             .best_cut(simd, &cuts, Cell::default(), 0, self.floor() + chance)
