@@ -3,7 +3,7 @@
 import pytest
 
 from boosters import ADABOOSTS, BOOSTERS, PREDICTORS, Shape
-from measure import cases, fit
+from measure import cases, fit, kept_to
 
 SHAPES = {"31 leaves": Shape(31), "255 leaves": Shape(255), "depth 6": Shape(64, 6)}
 
@@ -23,13 +23,13 @@ def test_boosting(record, fitted, work, table, rounds, library, threads):
         fitted(contender, lambda: fit(record, work, contender, library))
         return
     model, X = fitted(contender, contender.fit), contender.table.X_test
-    one_row = work == "boost one row"
-    record(
-        work,
-        library,
-        threads,
-        contender.one_row(model, X[:1]) if one_row else lambda: contender.predict(model, X),
-    )
+    if work == "boost one row":
+        record(work, library, threads, contender.one_row(model, X[:1]))
+        return
+    contender.predict(model, X)
+    # hessboost predicts on every core, whatever it is told.
+    with kept_to(threads):
+        record(work, library, threads, lambda: contender.predict(model, X))
 
 
 @cases(["treers", "lightgbm", "xgboost", "hessboost"])

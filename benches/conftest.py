@@ -59,9 +59,7 @@ def record(benchmark, name, quick):
 
     def run(work, library, threads, call):
         benchmark.group = f"{work}, {name}, {threads} threads"
-        measure.keep_to(threads)
         result = measure.run(benchmark, call, 0.1 if quick else 1.2)
-        measure.keep_to(None)
         row = benchmark.extra_info
         row.update(work=work, table=name, threads=threads, library=library)
         row["seconds"] = benchmark.stats.stats.min

@@ -23,11 +23,20 @@ def cases(libraries):
     )
 
 
-def keep_to(threads):
-    """Hold every thread to that many cores: some peers predict on all, whatever they are told."""
-    for task in Path("/proc/self/task").iterdir():
-        with contextlib.suppress(ProcessLookupError):
-            os.sched_setaffinity(int(task.name), CORES[:threads])
+@contextlib.contextmanager
+def kept_to(threads):
+    """Hold every thread to that many cores. Load a peer first, or it would size itself to them."""
+
+    def pin(cores):
+        for task in Path("/proc/self/task").iterdir():
+            with contextlib.suppress(ProcessLookupError):
+                os.sched_setaffinity(int(task.name), cores)
+
+    pin(CORES[:threads])
+    try:
+        yield
+    finally:
+        pin(CORES)
 
 
 def status_bytes(field):

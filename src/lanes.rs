@@ -51,6 +51,16 @@ pub fn vectors<T>(items: &mut [T], len: usize) -> std::slice::IterMut<'_, [T; LA
     items[..len.next_multiple_of(LANES)].as_chunks_mut().0.iter_mut()
 }
 
+/// The positions of a word's set bits, rising.
+#[inline(always)]
+pub fn ones(mut bits: u64) -> impl Iterator<Item = usize> {
+    std::iter::from_fn(move || {
+        let at = (bits != 0).then(|| bits.trailing_zeros() as usize);
+        bits &= bits.wrapping_sub(1);
+        at
+    })
+}
+
 /// Converts integers under 2^51 in size. Before AVX-512, x86 has no instruction for it.
 #[inline(always)]
 pub fn to_floats<S: Simd>(integers: i64x8<S>) -> f64x8<S> {
@@ -81,6 +91,10 @@ pub fn ln_lanes<S: Simd, V: SimdFloat<S, Element = f64, Bits: SimdInt<S, Element
 
 pub fn ln(x: f64) -> f64 {
     dispatch!(Level::baseline(), simd => ln_lanes(simd, f64x2::splat(simd, x))[0])
+}
+
+pub fn log2(x: f64) -> f64 {
+    ln(x) * std::f64::consts::LOG2_E
 }
 
 /// The exponential, to within about two units in the last place. Arguments are held to within 700

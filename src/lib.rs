@@ -1,7 +1,7 @@
 //! The core of treers: decision trees and their ensembles.
 //!
-//! Data flows one way: a [`data::Table`] is ranked once, a grower ([`cart`], under [`ensemble`])
-//! makes a [`model::Model`] of it, and [`predict`] and the file format read only the model.
+//! Data flows one way: a [`data::Table`] is ranked once, a grower ([`cart`], [`quinlan`] or
+//! [`boost`]) makes a [`model::Model`] of it, and [`predict`] and the file format read only that.
 
 pub mod boost;
 pub mod cart;
@@ -12,10 +12,12 @@ pub mod impurity;
 pub mod information;
 pub mod job;
 mod lanes;
+pub mod learner;
 mod memory;
 pub mod model;
 pub mod predict;
 #[cfg(feature = "python")]
 mod python;
+pub mod quinlan;
 mod random;
 mod split;

@@ -20,10 +20,8 @@ every_regressor = pytest.mark.parametrize("kind", REGRESSORS)
 
 def small(kind, **parameters):
     """An estimator that is quick and repeatable."""
-    estimator = kind(random_state=0)
-    if "n_estimators" in estimator.get_params():
-        estimator.set_params(n_estimators=8)
-    return estimator.set_params(**parameters)
+    usual, own = {"random_state": 0, "n_estimators": 8}, kind().get_params()
+    return kind(**{name: usual[name] for name in usual.keys() & own}).set_params(**parameters)
 
 
 def random_table(seed, rows=300, columns=5, classes=None, gaps=0.0):

@@ -13,6 +13,7 @@ from ._forest import (
     RandomForestRegressor,
 )
 from ._impurity import entropy, gain_ratio, gini, information_gain, variance_reduction
+from ._quinlan import C45Classifier, C50Classifier, ID3Classifier, PARTClassifier
 from ._tree import Tree
 
 __all__ = [
@@ -20,12 +21,16 @@ __all__ = [
     "AdaBoostRegressor",
     "BaggingClassifier",
     "BaggingRegressor",
+    "C45Classifier",
+    "C50Classifier",
     "DecisionTreeClassifier",
     "DecisionTreeRegressor",
     "ExtraTreesClassifier",
     "ExtraTreesRegressor",
     "GradientBoostingClassifier",
     "GradientBoostingRegressor",
+    "ID3Classifier",
+    "PARTClassifier",
     "RandomForestClassifier",
     "RandomForestRegressor",
     "Tree",

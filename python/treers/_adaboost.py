@@ -8,11 +8,12 @@ from typing import Any, Self
 import numpy as np
 
 from ._bagging import Wrapping, tree_parameter
-from ._cart import DecisionTree, DecisionTreeClassifier, DecisionTreeRegressor, Sampling
+from ._cart import DecisionTreeClassifier, DecisionTreeRegressor
 from ._ensemble import TREE_COUNT
 from ._estimator import Fitted, view
 from ._parameters import RATE, check, draw_seed, one_of, parameter
 from ._progress import progress
+from ._single import Sampling, SingleTree, plan
 from ._staged import StagedClassifying, StagedRegressing
 from ._target import weigh_classes
 from ._values import Floats
@@ -23,14 +24,14 @@ class AdaBoost(Wrapping):
     n_estimators: int = parameter(50, TREE_COUNT, positional=True)
     learning_rate: float = parameter(1.0, RATE)
 
-    def _default_tree(self) -> DecisionTree:
+    def _default_tree(self) -> SingleTree:
         raise NotImplementedError
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Boost trees on a table `X` and its target `y`, until one is perfect or useless."""
         check(self)
         tree, categorical = self._wrapped(self._default_tree())
-        data = self._read_dataset(X, y, sample_weight, categorical=categorical)
+        data = self._read_dataset(X, y, sample_weight, categorical=categorical, tree=tree)
         inner = getattr(tree, "class_weight", None)
         factors = []
         if inner and data.classes is not None:
@@ -44,7 +45,8 @@ class AdaBoost(Wrapping):
             "class_weights": factors,
             "seed": draw_seed(self.random_state),
         }
-        training = tree._training(data, Sampling.everything(data), "mean", self.n_jobs, False)
+        sampling = Sampling.everything(data)
+        training = plan(tree._learner(data, sampling, False), data, sampling, "mean", self.n_jobs)
         with progress(self.verbose, type(self).__name__, self.n_estimators) as show:
             model, stages = training.boost(json.dumps(params), show)
         # As in scikit-learn, rounds that were not needed have a weight of 0 and an error of 1.
@@ -61,7 +63,7 @@ class AdaBoost(Wrapping):
     def estimators_(self) -> list[Any]:
         """The trees as fitted estimators."""
         private = self._fitted.private
-        tree: DecisionTree = private["tree"]
+        tree: SingleTree = private["tree"]
         return tree._members(self._fitted, private["alphas"], self.n_features_in_)
 
 
@@ -77,9 +79,9 @@ class AdaBoostClassifier(StagedClassifying, AdaBoost):
     ['out', 'in', 'in', 'out']
     """
 
-    estimator: DecisionTree | None = tree_parameter(DecisionTreeClassifier)
+    estimator: SingleTree | None = tree_parameter(classifies=True)
 
-    def _default_tree(self) -> DecisionTree:
+    def _default_tree(self) -> SingleTree:
         return DecisionTreeClassifier(max_depth=1)
 
     def _decide(self, raw: Floats) -> Floats:
@@ -109,7 +111,7 @@ class AdaBoostRegressor(StagedRegressing, AdaBoost):
 
     loss: str = parameter("linear", one_of("linear", "square", "exponential"))
 
-    def _default_tree(self) -> DecisionTree:
+    def _default_tree(self) -> SingleTree:
         return DecisionTreeRegressor(max_depth=3)
 
     def _stages(self, X: Any) -> Iterator[Floats]:

@@ -5,30 +5,38 @@ from typing import Any
 
 from sklearn.base import clone
 
-from ._cart import DecisionTree, DecisionTreeClassifier, DecisionTreeRegressor
+from ._cart import DecisionTreeClassifier, DecisionTreeRegressor
 from ._ensemble import TREE_COUNT, VOTING, Ensemble, Recipe
-from ._estimator import Classifying, Estimator, Regressing
+from ._estimator import Classifying, Regressing, Seeded
 from ._parameters import CLASS_WEIGHT, FLAG, NONE, Rule, parameter, share, whole
+from ._quinlan import C45Classifier, C50Classifier, ID3Classifier
+from ._single import SingleTree
 from ._values import Array
 
+_CLASSIFYING = (DecisionTreeClassifier, ID3Classifier, C45Classifier, C50Classifier)
 
-def tree_parameter(kind: type[DecisionTree]) -> Any:
+
+def tree_parameter(classifies: bool) -> Any:
+    kinds: tuple[Any, ...] = _CLASSIFYING if classifies else (DecisionTreeRegressor,)
     rule = Rule(
-        f"a treers.{kind.__name__} whose fit is not overridden",
-        lambda value: isinstance(value, kind) and type(value).fit is kind.fit,
+        f"a treers.{' or '.join(kind.__name__ for kind in kinds)} whose fit is not overridden",
+        lambda value: any(
+            isinstance(value, kind) and type(value).fit is kind.fit for kind in kinds
+        ),
     )
     return parameter(None, NONE | rule, positional=True)
 
 
 @dataclass(eq=False, repr=False)
-class Wrapping(Estimator):
+class Wrapping(Seeded):
     """An ensemble of a tree that the caller may choose."""
 
-    estimator: DecisionTree | None = tree_parameter(DecisionTreeRegressor)
+    estimator: SingleTree | None = tree_parameter(classifies=False)
 
-    def _wrapped(self, default: DecisionTree) -> tuple[DecisionTree, Any]:
+    def _wrapped(self, default: SingleTree) -> tuple[SingleTree, Any]:
         """Return a copy of the tree, and the categorical columns: the tree's unless named here."""
         tree = default if self.estimator is None else clone(self.estimator)
+        tree._check_member()
         own = self.categorical_features
         return tree, tree.categorical_features if isinstance(own, str | None) else own
 
@@ -68,7 +76,7 @@ class BaggingClassifier(Classifying, Bagging):
     ['high']
     """
 
-    estimator: DecisionTree | None = tree_parameter(DecisionTreeClassifier)
+    estimator: SingleTree | None = tree_parameter(classifies=True)
     class_weight: Any = parameter(None, CLASS_WEIGHT)
     voting: str = parameter("soft", VOTING)
 

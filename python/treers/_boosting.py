@@ -13,7 +13,7 @@ from ._cart import DecisionTreeRegressor
 from ._core import boost_gradients
 from ._dataset import Dataset, HoldOut
 from ._ensemble import TREE_COUNT
-from ._estimator import Estimator, Fitted, view
+from ._estimator import Fitted, Seeded, view
 from ._parameters import (
     CALLABLE,
     COLLECTION,
@@ -54,7 +54,7 @@ _TEXTBOOK = {
 
 
 @dataclass(eq=False, repr=False)
-class GradientBoosting(Estimator):
+class GradientBoosting(Seeded):
     n_estimators: int | str = parameter("auto", _AUTO | TREE_COUNT)
     learning_rate: float | str = parameter("auto", _AUTO | RATE)
     max_leaf_nodes: int | str | None = parameter("auto", _AUTO | NONE | whole(2))

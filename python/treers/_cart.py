@@ -1,17 +1,15 @@
 """Classification and regression trees."""
 
-import json
 import math
-from copy import copy
 from dataclasses import dataclass
-from typing import Any, NamedTuple, Self
+from typing import Any, Self
 
 import numpy as np
 from sklearn.utils import Bunch
 
 from ._core import Training
 from ._dataset import Dataset
-from ._estimator import Classifying, Estimator, Fitted, Regressing
+from ._estimator import Classifying, Fitted, Regressing, Seeded
 from ._parameters import (
     CLASS_WEIGHT,
     NONE,
@@ -27,7 +25,7 @@ from ._parameters import (
     whole,
 )
 from ._progress import progress
-from ._values import Array
+from ._single import Sampling, SingleTree, plan
 
 CLASS_CRITERIA = one_of("gini", "entropy", "log_loss")
 VALUE_CRITERIA = one_of("squared_error", "friedman_mse")
@@ -35,22 +33,8 @@ MAX_FEATURES = one_of(None, "sqrt", "log2") | whole(1) | share(1.0)
 _SYNONYMS = {"log_loss": "entropy", "friedman_mse": "squared_error"}
 
 
-class Sampling(NamedTuple):
-    """How many rows and columns each tree is given, and how they are drawn."""
-
-    rows: int
-    bootstrap: bool
-    columns: int
-    bootstrap_columns: bool
-    balance: bool
-
-    @classmethod
-    def everything(cls, data: Dataset) -> "Sampling":
-        return cls(len(data.target), False, data.schema.width, False, False)
-
-
 @dataclass(eq=False, repr=False)
-class Growing(Estimator):
+class Growing(Seeded):
     """The parameters that shape a CART tree, alone or in a forest."""
 
     criterion: str = parameter("squared_error", VALUE_CRITERIA)
@@ -69,7 +53,7 @@ class Growing(Estimator):
 
 
 @dataclass(eq=False, repr=False)
-class DecisionTree(Growing):
+class DecisionTree(Growing, SingleTree):
     splitter: str = parameter("best", one_of("best", "random"))
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
@@ -86,50 +70,16 @@ class DecisionTree(Growing):
         alphas, impurities = training.pruning_path(draw_seed(self.random_state))
         return Bunch(ccp_alphas=np.array(alphas), impurities=np.array(impurities))
 
-    def apply(self, X: Any) -> Array:
-        """Return the number of the leaf that each row reaches."""
-        return self._leaves(X)[:, 0]
-
-    def decision_path(self, X: Any) -> Any:
-        """Return a sparse matrix that marks the nodes that each row passes."""
-        return self._paths(X)[0]
-
-    def get_depth(self) -> int:
-        """Return the number of tests on the longest path."""
-        return self.trees_[0].max_depth
-
-    def get_n_leaves(self) -> int:
-        """Return the number of leaves."""
-        return self.trees_[0].n_leaves
-
     def _prepare(self, X: Any, y: Any, sample_weight: Any) -> tuple[Dataset, Training]:
         check(self)
         data = self._read_dataset(X, y, sample_weight)
-        return data, self._training(data, Sampling.everything(data), "mean", self.n_jobs, False)
+        sampling = Sampling.everything(data)
+        return data, plan(self._learner(data, sampling, False), data, sampling, "mean", self.n_jobs)
 
     def _attributes(self, columns: int, alpha: float) -> dict[str, Any]:
         return {"max_features_": columns_per_node(self.max_features, columns), "ccp_alpha_": alpha}
 
-    def _members(self, ensemble: Fitted, alphas: list[float], columns: int) -> list[Any]:
-        """Make a fitted copy of this tree for each tree of an ensemble."""
-        names = ("n_outputs_", "classes_", "n_classes_")
-        shared = {name: value for name, value in ensemble.attributes.items() if name in names}
-        return [
-            copy(self)._adopt(
-                Fitted(
-                    ensemble.model.member(at),
-                    ensemble.schema,
-                    shared | self._attributes(columns, alpha),
-                    {},
-                )
-            )
-            for at, alpha in enumerate(alphas)
-        ]
-
-    def _training(
-        self, data: Dataset, sampling: Sampling, combine: str, n_jobs: int | None, shuffle: bool
-    ) -> Training:
-        """Plan to grow trees like this one on samples of `data`."""
+    def _learner(self, data: Dataset, sampling: Sampling, shuffle: bool) -> dict[str, Any]:
         rows = len(data.target)
         tree = {
             "impurity": _SYNONYMS.get(self.criterion, self.criterion),
@@ -144,16 +94,7 @@ class DecisionTree(Growing):
             "ccp_alpha": None if self.ccp_alpha == "cv" else float(self.ccp_alpha),
             "shuffle": shuffle,
         }
-        classes = None if data.classes is None else len(data.classes)
-        plan = {
-            "schema": {"levels": data.schema.level_counts(), "classes": classes},
-            "tree": tree,
-            "sampling": sampling._asdict(),
-            "combine": combine,
-            "max_bins": self.max_bins,
-            "n_jobs": n_jobs,
-        }
-        return Training(data.rows(), json.dumps(plan, default=int))
+        return {"cart": [tree, self.max_bins]}
 
 
 @dataclass(eq=False, repr=False)

@@ -37,6 +37,8 @@ class Coded(NamedTuple):
     # Whether the container calls them categories, and ordered ones.
     declared: bool
     ordered: bool
+    # Whether `levels` is a list that the caller can set.
+    listed: bool = False
 
     def lookup(self, values: Any) -> Array:
         """Give each cell its level's value, and NaN if it has none."""
@@ -58,7 +60,7 @@ def _code(
     codes: Array, cells: list[Any], label: str, declared: bool = False, ordered: bool = False
 ) -> Coded:
     if set(map(type, cells)) == {str}:
-        return Coded(TEXT, codes, cells, declared, ordered)
+        return Coded(TEXT, codes, cells, declared, ordered, ordered)
     examples: dict[str, Any] = {}
     levels: dict[Level, int] = {}
     positions = []
@@ -74,7 +76,7 @@ def _code(
         mixed = " with ".join(f"{kind} ({cell!r})" for kind, cell in examples.items())
         raise ValueError(f"{label} mixes {mixed}: convert it to one or the other")
     codes = np.array([*positions, -1])[codes]
-    return Coded(next(iter(examples), EMPTY), codes, list(levels), declared, ordered)
+    return Coded(next(iter(examples), EMPTY), codes, list(levels), declared, ordered, ordered)
 
 
 def _read_array(array: Array, label: str, as_category: bool) -> Numbers | Coded:
@@ -101,7 +103,8 @@ def _read_pandas(series: Any, label: str, as_category: bool) -> Numbers | Coded:
     if hasattr(dtype, "pyarrow_dtype"):
         return read_column(series.array.__arrow_array__(), label, as_category)
     if dtype.name == "category":
-        return _code(series.array.codes, dtype.categories.tolist(), label, True, dtype.ordered)
+        coded = _code(series.array.codes, dtype.categories.tolist(), label, True, dtype.ordered)
+        return coded._replace(listed=True)
     if dtype.kind == "M":
         return Numbers(ZONED_DATE, as_seconds(series.dt.tz_convert(None).to_numpy()))
     if dtype.name.startswith("period"):

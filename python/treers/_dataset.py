@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ._containers import Container, Table, open_container
-from ._schema import Schema
+from ._schema import Categories, Schema
 from ._target import read_labels, read_values, read_weights, rescale, weigh_classes
 from ._values import Array, Floats
 
@@ -136,6 +136,7 @@ def read_dataset(
     classify: bool,
     class_weights: list[Any],
     categorical: Any,
+    categories: Categories,
     known: tuple[Schema, Array | None] | None,
     hold_out: HoldOut | None,
 ) -> Dataset:
@@ -152,6 +153,8 @@ def read_dataset(
         data, held_out = data._take(~held), data._take(held)
     if known is not None:
         known[0].check_categories(container, categorical)
-    schema, table = (known[0], None) if known else Schema.learn(container, categorical, data.kept)
+    schema, table = (
+        (known[0], None) if known else Schema.learn(container, categorical, categories, data.kept)
+    )
     data.held_out = held_out._attach(schema, container) if held_out else None
     return data._attach(schema, container, table)

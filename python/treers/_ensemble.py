@@ -11,10 +11,9 @@ import numpy as np
 from sklearn.metrics import accuracy_score, r2_score
 
 from . import _file
-from ._cart import DecisionTree, Sampling
 from ._core import Model, Training, draw_sample
 from ._dataset import Dataset
-from ._estimator import Estimator, Fitted, view
+from ._estimator import Fitted, Seeded, view
 from ._parameters import (
     CALLABLE,
     FLAG,
@@ -30,6 +29,7 @@ from ._parameters import (
     whole,
 )
 from ._progress import progress
+from ._single import Sampling, SingleTree, plan
 from ._values import Array, Floats
 
 TREE_COUNT = whole(1, MOST_TREES)
@@ -40,7 +40,7 @@ _MOST_DRAWS = 2_000_000_000
 class Recipe(NamedTuple):
     """The tree that an ensemble repeats, and what else sets the ensemble apart."""
 
-    tree: DecisionTree
+    tree: SingleTree
     class_weights: list[Any]
     balance: bool
     categorical: Any
@@ -68,7 +68,7 @@ _file.RECORDS["Bags"] = Bags
 
 
 @dataclass(eq=False, repr=False)
-class Ensemble(Estimator):
+class Ensemble(Seeded):
     n_estimators: int = parameter(100, TREE_COUNT, positional=True)
     bootstrap: bool = parameter(True, FLAG)
     max_samples: int | float | None = parameter(None, NONE | whole(1) | share(math.inf))
@@ -88,6 +88,7 @@ class Ensemble(Estimator):
             y,
             sample_weight,
             categorical=recipe.categorical,
+            tree=recipe.tree,
             class_weights=recipe.class_weights,
             earlier=earlier,
         )
@@ -102,7 +103,8 @@ class Ensemble(Estimator):
             bags[-2:] = [replace(fresh, seeds=bags[-2].seeds + fresh.seeds)]
 
         combine = "vote" if getattr(self, "voting", None) == "hard" else "mean"
-        training = recipe.tree._training(data, sampling, combine, self.n_jobs, shuffle=True)
+        learner = recipe.tree._learner(data, sampling, shuffle=True)
+        training = plan(learner, data, sampling, combine, self.n_jobs)
         with progress(self.verbose, type(self).__name__, len(fresh.seeds)) as show:
             model, alphas = training.grow(fresh.seeds, earlier.model if earlier else None, show)
         attributes = data.attributes()
@@ -180,7 +182,7 @@ class Ensemble(Estimator):
     def estimators_(self) -> list[Any]:
         """The trees as fitted estimators. Each takes the ensemble's tables and gives its labels."""
         private = self._fitted.private
-        tree: DecisionTree = private["tree"]
+        tree: SingleTree = private["tree"]
         return tree._members(
             self._fitted, private["alphas"], private["bags"][-1].sampling["columns"]
         )

@@ -16,7 +16,7 @@ from ._containers import Table
 from ._core import Model
 from ._dataset import Dataset, HoldOut, read_dataset
 from ._parameters import COLUMNS, FLAG, NONE, SEED, one_of, parameter, whole
-from ._schema import Feature, Schema
+from ._schema import Categories, Feature, Schema
 from ._tree import Tree
 from ._values import Array, Floats
 
@@ -47,9 +47,9 @@ class Fitted:
 class Estimator(BaseEstimator):  # type: ignore[misc]
     categorical_features: Any = parameter("from_dtype", COLUMNS)
     n_jobs: int | None = parameter(None, NONE | whole(-1024, 1024))
-    random_state: Any = parameter(None, SEED)
     verbose: bool | int | str = parameter("auto", one_of("auto") | FLAG | whole(0))
 
+    _CATEGORIES: ClassVar[Categories] = Categories.OBSERVED
     # Cached views of the model, which are neither pickled nor kept across fits.
     _VIEWS: ClassVar[tuple[str, ...]] = ("trees_", "estimators_")
 
@@ -99,11 +99,12 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
         sample_weight: Any,
         *,
         categorical: Any = None,
+        tree: "Estimator | None" = None,
         class_weights: list[Any] | None = None,
         earlier: Fitted | None = None,
         hold_out: HoldOut | None = None,
     ) -> Dataset:
-        """Read the arguments of `fit`, by default with this estimator's own settings."""
+        """Read the arguments of `fit`, with this estimator's settings or those of its `tree`."""
         weights = [getattr(self, "class_weight", None)] if class_weights is None else class_weights
         return read_dataset(
             X,
@@ -112,6 +113,7 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
             classify=isinstance(self, Classifying),
             class_weights=[each for each in weights if each],
             categorical=self.categorical_features if categorical is None else categorical,
+            categories=(self if tree is None else tree)._CATEGORIES,
             known=(earlier.schema, earlier.attributes.get("classes_")) if earlier else None,
             hold_out=hold_out,
         )
@@ -165,6 +167,13 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
         self.__dict__ = dict(state)
         if data := self.__dict__.pop("_state", None):
             self._adopt(_from_bytes(data)._fitted)
+
+
+@dataclass(eq=False, repr=False)
+class Seeded(Estimator):
+    """An estimator that draws random numbers."""
+
+    random_state: Any = parameter(None, SEED)
 
 
 def _from_bytes(data: bytes) -> Any:

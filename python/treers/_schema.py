@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass
+from enum import Enum, auto
 from numbers import Integral
 from typing import Any
 
@@ -12,6 +13,17 @@ from ._containers import Container, Table, open_container
 from ._values import EMPTY, NUMBER, TEXT, Array, Level, as_array, factorize
 
 _FLOATS = (np.dtype(np.float64), np.dtype(np.float32))
+
+
+class Categories(Enum):
+    """How a learner takes a column that declares its levels."""
+
+    # Ordered levels are numbers. Of others, only those observed count.
+    OBSERVED = auto()
+    # Every declared level counts, and its order only breaks ties.
+    DECLARED = auto()
+    # Likewise, but three or more ordered levels are numbers.
+    DECLARED_OR_ORDERED = auto()
 
 
 @dataclass
@@ -56,12 +68,17 @@ def _is_empty(column: Numbers | Coded, rows: Array | None) -> bool:
     return bool(np.isnan(values[:1]).all() and np.isnan(values).all())
 
 
-def _learn_feature(column: Numbers | Coded, chosen: bool, rows: Array | None) -> Feature:
+def _learn_feature(
+    column: Numbers | Coded, chosen: bool, categories: Categories, rows: Array | None
+) -> Feature:
     if _is_empty(column, rows):
         return Feature(EMPTY)
     if not (chosen or (isinstance(column, Coded) and (column.declared or column.kind == TEXT))):
         return Feature(column.kind)
     column = _as_coded(column)
+    if column.listed and categories != Categories.OBSERVED:
+        ordered = categories == Categories.DECLARED_OR_ORDERED and len(column.levels) > 2
+        return Feature(column.kind, column.levels, ordered and column.ordered)
     if column.ordered:
         return Feature(column.kind, column.levels, ordered=True)
     seen = np.zeros(len(column.levels) + 1, bool)
@@ -106,7 +123,7 @@ class Schema:
 
     @classmethod
     def learn(
-        cls, table: Container, categorical: Any, rows: Array | None
+        cls, table: Container, categorical: Any, categories: Categories, rows: Array | None
     ) -> tuple["Schema", Table]:
         """Read the training table. Only `rows` count, if given."""
         table = table.select(table.names or [])
@@ -115,7 +132,7 @@ class Schema:
         for at in sorted(chosen) if table.numeric() else range(schema.width):
             label = column_label(schema.names, at)
             column = read_column(table.column(at), label, at in chosen)
-            feature = _learn_feature(column, at in chosen, rows)
+            feature = _learn_feature(column, at in chosen, categories, rows)
             columns[at] = feature.encode(column, label)
             if feature != _PLAIN:
                 schema.features[at] = feature

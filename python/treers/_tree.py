@@ -34,7 +34,7 @@ class Tree:
     missing_child: Array = _array("missing_child", "The child that missing values go to.")
     feature: Array = _array("feature", "The position of the column tested.")
     threshold: Array = _array("threshold", "Values at or under it go to the first child.")
-    n_node_samples: Array = _array("n_node_samples", "Distinct training rows.")
+    n_node_samples: Array = _array("n_node_samples", "Distinct rows, or a blend's rounded weight.")
     weighted_n_node_samples: Array = _array("weighted_n_node_samples", "Their weight.")
     impurity: Array = _array("impurity", "By the criterion that the tree was grown with.")
     value: Array = _array("value", "A row of class shares, or of one mean.")
@@ -80,9 +80,34 @@ class Tree:
 
     @cached_property
     def subsets(self) -> Mapping[int, tuple[Level, ...]]:
-        """For each node that tests categories, the levels that do not go to `missing_child`."""
+        """For each two-way test of categories, the levels that do not go to `missing_child`."""
         subsets = {}
         for node, codes in self._arrays["subsets"]:
             levels = self._schema.features[self.feature[node]].levels or []
             subsets[node] = tuple(levels[code] for code in codes)
         return MappingProxyType(subsets)
+
+    @property
+    def blends(self) -> bool:
+        """Whether a missing value takes every child, in proportion to their weights.
+
+        Quinlan's trees do, and `missing_child` is then the heaviest.
+        """
+        return bool(self._arrays["blends"])
+
+    @cached_property
+    def branches(self) -> Mapping[int, tuple[tuple[Level, ...], ...]]:
+        """For each node of a tree that blends and tests categories, the levels of each child."""
+        branches = {}
+        for node, listed, other in self._arrays["branches"]:
+            groups: list[list[Level]] = [[] for _ in range(self.n_children[node])]
+            places = dict(listed)
+            for code, level in enumerate(self._schema.features[self.feature[node]].levels or []):
+                groups[places.get(code, other)].append(level)
+            branches[node] = tuple(map(tuple, groups))
+        return MappingProxyType(branches)
+
+    @cached_property
+    def soft_bounds(self) -> Mapping[int, tuple[float, float]]:
+        """For each soft threshold, the values between which both children take part of a row."""
+        return MappingProxyType(dict(self._arrays["soft"]))

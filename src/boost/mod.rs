@@ -27,11 +27,11 @@ use round::{Booster, Scored};
 use serde::Deserialize;
 use shards::Shards;
 
-use crate::cart::Target;
 use crate::data::Table;
 use crate::error::{Error, Result};
 use crate::impurity::Impurity;
 use crate::job::Job;
+use crate::learner::Target;
 use crate::model::{Combine, Model, Schema};
 use crate::predict::Predictor;
 

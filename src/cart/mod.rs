@@ -19,6 +19,7 @@ use crate::error::{Error, Result};
 use crate::impurity::Impurity;
 use crate::job::{Job, Spares};
 use crate::lanes::power_of_two;
+use crate::learner::{Learn, Sample, Target};
 use crate::memory::zeroed;
 use crate::model::{Schema, Tree};
 use crate::split::Objective;
@@ -40,22 +41,6 @@ pub struct Params {
     pub ccp_alpha: Option<f64>,
     /// Tied columns are taken in random order, not the table's. Ensembles need that for variety.
     pub shuffle: bool,
-}
-
-#[derive(Clone, Copy)]
-pub enum Target<'a> {
-    Classes(&'a [u32]),
-    Values(&'a [f64]),
-}
-
-/// The rows and columns that one tree is grown on.
-pub struct Sample<'a> {
-    /// How often each row of the table is in it.
-    pub counts: &'a [u32],
-    /// Positive weights, which multiply the counts.
-    pub weights: Option<&'a [f64]>,
-    pub columns: &'a [u32],
-    pub seed: u64,
 }
 
 /// A split, and the ranges `start..middle` and `middle..end` of its children.
@@ -124,22 +109,6 @@ impl<'a> Learner<'a> {
         Ok(Self { data, schema, target, params, scale, scratch, searchers })
     }
 
-    /// Grows and prunes a tree, on all of the job's threads if `spread`. Also returns the
-    /// `ccp_alpha` that it was pruned with.
-    pub fn fit(&self, sample: &Sample, spread: bool, job: &Job) -> Result<(Tree, f64)> {
-        let growths = if self.params.ccp_alpha.is_some() { 1 } else { cross_validation::FOLDS + 1 };
-        let grower = grow::Grower { learner: self, sample, spread, job, growths };
-        let mut grown = grower.grow(self.rows(sample)?)?;
-        let alpha = match self.params.ccp_alpha {
-            Some(alpha) => alpha / self.scale / self.scale,
-            None => cross_validation::choose_alpha(&grower, &grown)?,
-        };
-        if self.params.ccp_alpha.is_none_or(|alpha| alpha > 0.0) {
-            grown.prune(alpha)?;
-        }
-        Ok((self.finish(&grown)?, self.params.ccp_alpha.unwrap_or(alpha * self.scale * self.scale)))
-    }
-
     /// The alphas at which the weakest links go, from 0 up, and the leaves' impurity after each.
     pub fn pruning_path(&self, sample: &Sample, job: &Job) -> Result<[Vec<f64>; 2]> {
         let grower = grow::Grower { learner: self, sample, spread: true, job, growths: 1 };
@@ -168,5 +137,21 @@ impl<'a> Learner<'a> {
         }
         rows.truncate(len);
         Ok(rows)
+    }
+}
+
+impl Learn for Learner<'_> {
+    fn fit(&self, sample: &Sample, spread: bool, job: &Job) -> Result<(Tree, f64)> {
+        let growths = if self.params.ccp_alpha.is_some() { 1 } else { cross_validation::FOLDS + 1 };
+        let grower = grow::Grower { learner: self, sample, spread, job, growths };
+        let mut grown = grower.grow(self.rows(sample)?)?;
+        let alpha = match self.params.ccp_alpha {
+            Some(alpha) => alpha / self.scale / self.scale,
+            None => cross_validation::choose_alpha(&grower, &grown)?,
+        };
+        if self.params.ccp_alpha.is_none_or(|alpha| alpha > 0.0) {
+            grown.prune(alpha)?;
+        }
+        Ok((self.finish(&grown)?, self.params.ccp_alpha.unwrap_or(alpha * self.scale * self.scale)))
     }
 }

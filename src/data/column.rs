@@ -35,6 +35,38 @@ impl Keys {
         })
     }
 
+    /// Writes the keys of rows in any order.
+    #[inline]
+    pub fn read(&self, rows: impl Iterator<Item = u32>, out: &mut [u32]) {
+        let cells = out.iter_mut().zip(rows);
+        match self {
+            Self::Bytes(keys) => cells.for_each(|(out, row)| *out = keys[row as usize].into()),
+            Self::Shorts(keys) => cells.for_each(|(out, row)| *out = keys[row as usize].into()),
+            Self::Words(keys) => cells.for_each(|(out, row)| *out = keys[row as usize]),
+            Self::Sparse { rows: stored, keys, zero } => cells.for_each(|(out, row)| {
+                *out = stored.binary_search(&row).map_or(*zero, |at| keys[at])
+            }),
+        }
+    }
+
+    /// Reports every key that a row has, with such a row.
+    pub fn each(&self, len: usize, mut report: impl FnMut(u32, usize)) {
+        match self {
+            Self::Bytes(keys) => {
+                keys.iter().zip(0..).for_each(|(&key, row)| report(key.into(), row))
+            }
+            Self::Shorts(keys) => {
+                keys.iter().zip(0..).for_each(|(&key, row)| report(key.into(), row))
+            }
+            Self::Words(keys) => keys.iter().zip(0..).for_each(|(&key, row)| report(key, row)),
+            Self::Sparse { rows, keys, zero } => {
+                keys.iter().zip(rows).for_each(|(&key, &row)| report(key, row as usize));
+                let absent = (0..len).find(|&row| rows.get(row) != Some(&(row as u32)));
+                absent.into_iter().for_each(|row| report(*zero, row));
+            }
+        }
+    }
+
     /// Writes the keys at `row * stride + offset` in whole vectors, and returns their extremes.
     ///
     /// # Safety
@@ -127,8 +159,8 @@ fn gather_sparse(
 
 pub struct Column {
     pub keys: Keys,
-    /// The key of missing values, one above all others. In a categorical column it is also the
-    /// number of levels.
+    /// The key of missing values, one above all others. A category's key is its level, or the
+    /// number of levels if it is pooled.
     pub missing: u32,
     pub categorical: bool,
     /// The thresholds between neighbouring keys, if the column was binned.
@@ -155,18 +187,22 @@ impl Column {
         table: &Table,
         column: usize,
         levels: u32,
+        rare_apart: bool,
         scratch: &mut Scratch,
     ) -> Result<Self> {
         let (values, keys, _) = scratch.provide(table.shape().0)?;
         table.read_column(column, 0, values.iter_mut());
+        let pools = levels > MOST_UNPOOLED_LEVELS;
+        let missing = levels + u32::from(pools && rare_apart);
         for (key, value) in keys.iter_mut().zip(values) {
-            *key = value.min(levels.into()) as u32;
+            *key = value.min(missing.into()) as u32;
         }
-        if levels > MOST_UNPOOLED_LEVELS {
-            let counts = count_keys(keys, levels)?;
-            keys.iter_mut().filter(|key| counts[**key as usize] == 1).for_each(|key| *key = levels);
+        if pools {
+            let counts = count_keys(keys, missing)?;
+            let rare = |key: &&mut u32| **key < levels && counts[**key as usize] == 1;
+            keys.iter_mut().filter(rare).for_each(|key| *key = levels);
         }
-        Ok(Self { keys: Keys::dense(keys)?, missing: levels, categorical: true, edges: None })
+        Ok(Self { keys: Keys::dense(keys)?, missing, categorical: true, edges: None })
     }
 
     pub fn numeric(

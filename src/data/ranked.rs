@@ -27,10 +27,13 @@ pub struct Ranked<'a> {
 }
 
 impl<'a> Ranked<'a> {
+    /// With `rare_apart`, the rarest of very many levels share a key of their own, and not that of
+    /// missing values.
     pub fn new(
         table: &'a Table<'a>,
         schema: &Schema,
         max_bins: Option<usize>,
+        rare_apart: bool,
         job: &Job,
     ) -> Result<Self> {
         schema.check(table.shape().1)?;
@@ -41,7 +44,7 @@ impl<'a> Ranked<'a> {
         let spares = Spares::default();
         let columns = job.map(schema.levels.iter().enumerate(), |(column, levels)| {
             spares.with(|scratch| match *levels {
-                Some(levels) => Column::categorical(table, column, levels, scratch),
+                Some(levels) => Column::categorical(table, column, levels, rare_apart, scratch),
                 None => Column::numeric(table, column, max_bins, job, scratch),
             })
         })?;

@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use ndarray::{ArrayBase, Ix1, Ix2, ViewRepr};
+use ndarray::{ArrayBase, Axis, Dimension, Ix1, Ix2, ViewRepr};
 
 use crate::error::{Error, Result};
 use crate::memory::prefetch;
@@ -110,6 +110,29 @@ impl Table<'_> {
                 let (line, position) = if sparse.by_column { (column, row) } else { (row, column) };
                 let (positions, values) = sparse.line(line);
                 positions.binary_search(&(position as u32)).map_or(0.0, |at| values[at])
+            }
+        }
+    }
+
+    pub fn has_gaps(&self, rows: Range<usize>) -> bool {
+        fn scan<T: Copy + Into<f64>, D: Dimension>(
+            cells: &View<T, D>,
+            rows: &Range<usize>,
+        ) -> bool {
+            let cells = cells.slice_axis(Axis(0), rows.clone().into());
+            cells.fold(false, |any, &cell| any | cell.into().is_nan())
+        }
+        match self {
+            Self::Single(matrix) => scan(matrix, &rows),
+            Self::Double(matrix) => scan(matrix, &rows),
+            Self::Columns(columns) => columns.iter().any(|column| match column {
+                Values::Single(values) => scan(values, &rows),
+                Values::Double(values) => scan(values, &rows),
+            }),
+            Self::Sparse(sparse) => {
+                let mut any = false;
+                sparse.entries(rows, |_, _, value| any |= value.is_nan());
+                any
             }
         }
     }

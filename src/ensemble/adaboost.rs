@@ -9,12 +9,12 @@ use rand_mt::Mt;
 use serde::Deserialize;
 
 use super::bag::Lottery;
-use crate::cart::{Learner, Sample, Target};
 use crate::data::Table;
 use crate::error::Result;
 use crate::impurity::Impurity;
 use crate::job::Job;
 use crate::lanes::{LANES, exp, exp_each, ln};
+use crate::learner::{Learn, Sample, Target};
 use crate::memory::collect;
 use crate::model::{Builder, Combine, Leaf, Link, Model, Schema, Step, Tree};
 use crate::predict::Predictor;
@@ -48,7 +48,7 @@ pub struct Stage {
 }
 
 pub fn fit(
-    learner: &Learner,
+    learner: &dyn Learn,
     (table, target, weights): (&Table, Target, Option<&[f64]>),
     schema: &Schema,
     params: &Params,
@@ -72,7 +72,7 @@ pub fn fit(
         let (tree, ccp_alpha) = learner.fit(&sample, true, job)?;
 
         let tree = Arc::new(tree);
-        let mut losses = answers(&tree, schema)?.raw(table, job)?;
+        let mut losses = answers(&tree, schema, table, job)?;
         find_losses(&mut losses, target, params.loss);
         let error = dot(&weights, |row| losses[row]) / dot(&weights, |_| 1.0);
         let others = if classes == 0 { 1.0 } else { (classes - 1) as f64 };
@@ -130,23 +130,28 @@ fn resample(weights: &[f64], twister: &mut Mt) -> Result<Vec<u32>> {
     })
 }
 
-/// A model whose raw score is the tree's value, or its favourite class.
-fn answers(tree: &Arc<Tree>, schema: &Schema) -> Result<Predictor> {
+/// The tree's value, or its favourite class, for each row.
+fn answers(tree: &Arc<Tree>, schema: &Schema, table: &Table, job: &Job) -> Result<Vec<f64>> {
+    let predictor = |schema, combine, tree| {
+        Predictor::from(Model { schema, impurity: Impurity::Entropy, combine, trees: vec![tree] })
+    };
+    if tree.blends() {
+        let classes = predictor(Arc::new(schema.clone()), Combine::Mean, tree.clone());
+        return collect(classes.classes(table, job)?.into_iter().map(|class| class as f64));
+    }
+    // A sum of one small tree has the quickest kernel.
     let schema = Arc::new(Schema { classes: None, ..schema.clone() });
     let mut builder = Builder::new(&schema, tree.nodes().len() as u32)?;
     for (_, step) in tree.steps() {
         builder.add(&match step {
-            Step::Leaf(Leaf::Value(_), _) | Step::Split { .. } => step,
+            Step::Leaf(Leaf::Value(_), _) | Step::Split { .. } | Step::Fork { .. } => step,
             Step::Leaf(classes, cover) => {
                 Step::Leaf(Leaf::Value(classes.favourite() as f64), cover)
             }
         })?;
     }
-    let (trees, combine) = (
-        vec![Arc::new(builder.finish(Vec::new())?)],
-        Combine::Sum { base: vec![0.0], link: Link::Identity },
-    );
-    Ok(Model { schema, impurity: Impurity::SquaredError, combine, trees }.into())
+    let tree = Arc::new(builder.finish(Vec::new())?);
+    predictor(schema, Combine::Sum { base: vec![0.0], link: Link::Identity }, tree).raw(table, job)
 }
 
 /// Turns each row's answer into its loss, from 0 to 1.

@@ -2,8 +2,8 @@
 
 use serde::Deserialize;
 
-use crate::cart::Sample;
 use crate::error::Result;
+use crate::learner::Sample;
 use crate::memory::{collect, zeroed};
 use crate::random::Random;
 

@@ -6,17 +6,17 @@
 use std::sync::Arc;
 
 use super::Bagger;
-use crate::cart::{Learner, Sample};
 use crate::data::Table;
 use crate::error::Result;
 use crate::job::Job;
+use crate::learner::{Learn, Sample};
 use crate::memory::zeroed;
 use crate::model::Tree;
 use crate::predict::Predictor;
 
 /// A tree for each seed, with the `ccp_alpha` that pruned it.
 pub fn grow(
-    learner: &Learner,
+    learner: &dyn Learn,
     bagger: &Bagger,
     seeds: &[u64],
     job: &Job,

@@ -1,6 +1,6 @@
 //! A tree spelled out for reading: an array for each fact about its nodes.
 
-use super::{Step, Test, Tree};
+use super::{Fork, Step, Test, Tree};
 use crate::error::Result;
 use crate::impurity::{Impurity, Moments};
 use crate::memory::{collect, push, zeroed};
@@ -14,6 +14,8 @@ pub struct NodeArrays {
     pub threshold: Vec<f64>,
     /// For each subset test, its node and the levels that part from the missing values.
     pub subsets: Vec<(usize, Vec<u32>)>,
+    /// The nodes that are forks, other than hard thresholds.
+    pub forks: Vec<(usize, Fork)>,
     pub rows: Vec<i64>,
     pub weight: Vec<f64>,
     pub impurity: Vec<f64>,
@@ -32,6 +34,7 @@ impl NodeArrays {
             feature: absent()?,
             threshold: collect(std::iter::repeat_n(f64::NAN, len))?,
             subsets: Vec::new(),
+            forks: Vec::new(),
             rows: zeroed(len)?,
             weight: zeroed(len)?,
             impurity: zeroed(len)?,
@@ -45,22 +48,28 @@ impl NodeArrays {
                     all.weight[at] = cover.weight;
                     all.impurity[at] = cover.variance;
                 }
-                Step::Split { column, test, missing_right } => {
-                    let children = tree.children(at);
-                    all.first_child[at] = children.start as i64;
-                    all.n_children[at] = children.len() as i64;
-                    all.missing_child[at] = children.start as i64 + i64::from(missing_right);
-                    all.feature[at] = column.into();
-                    match test {
-                        Test::Threshold(threshold) => all.threshold[at] = threshold,
-                        Test::Subset(levels) => push(&mut all.subsets, (at, levels.into()))?,
+                Step::Fork { fork, .. } => {
+                    if let Fork::Threshold(threshold) | Fork::Soft { threshold, .. } = *fork {
+                        all.threshold[at] = threshold;
+                    }
+                    if !matches!(*fork, Fork::Threshold(_)) {
+                        push(&mut all.forks, (at, fork.into_owned()))?;
                     }
                 }
+                Step::Split { test, .. } => match test {
+                    Test::Threshold(threshold) => all.threshold[at] = threshold,
+                    Test::Subset(levels) => push(&mut all.subsets, (at, levels.into()))?,
+                },
             }
         }
         for at in (0..len).rev() {
-            if !tree.children(at).is_empty() {
-                all.merge(at, tree.children(at), outputs);
+            let (node, children) = (&tree.nodes()[at], tree.children(at));
+            if !node.is_leaf() {
+                all.first_child[at] = children.start as i64;
+                all.n_children[at] = children.len() as i64;
+                all.missing_child[at] = (at + node.advance::<true, true>(f64::NAN, || tree)) as i64;
+                all.feature[at] = node.column() as i64;
+                all.merge(at, children, outputs);
             }
             if impurity != Impurity::SquaredError {
                 let shares = all.value[at * outputs..][..outputs].iter().copied();

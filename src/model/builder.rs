@@ -3,12 +3,14 @@
 //! Steps name no other node, so none can make a cycle or point outside the tree; whatever else
 //! they index is checked against the schema.
 
+use std::borrow::Cow;
+
 use serde::{Deserialize, Serialize};
 
 use super::tree::Kind;
-use super::{Cover, Leaf, Node, Schema, Test, Tree};
+use super::{Cover, Fork, Leaf, Node, Schema, Test, Tree};
 use crate::error::{Error, Result};
-use crate::memory::{push, with_capacity};
+use crate::memory::{push, with_capacity, zeroed};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub enum Step<'a> {
@@ -18,6 +20,11 @@ pub enum Step<'a> {
         column: u32,
         test: Test<'a>,
         missing_right: bool,
+    },
+    /// Each branch's steps follow in turn.
+    Fork {
+        column: u32,
+        fork: Cow<'a, Fork>,
     },
 }
 
@@ -66,14 +73,73 @@ impl<'a> Builder<'a> {
             }
             &Step::Split { column, ref test, missing_right } => {
                 let (kind, payload) = self.test(column, test)?;
-                let first = u32::try_from(self.tree.nodes.len()).map_err(|_| Error::Memory)?;
-                for child in [first + 1, first] {
-                    push(&mut self.tree.nodes, Node::default())?;
-                    push(&mut self.pending, (child, depth + 1))?;
-                }
-                Node::split(kind, payload, column, missing_right, first - at)
+                Node::split(kind, payload, column, missing_right, self.branch(at, depth, 2, false)?)
+            }
+            &Step::Fork { column, ref fork } => {
+                let (kind, payload) = self.fork(column, fork)?;
+                let offset = self.branch(at, depth, fork.branches(), true)?;
+                Node::split(kind, payload, column, false, offset)
             }
         };
+        Ok(())
+    }
+
+    /// Makes room for a node's children, and returns how far on they are.
+    #[inline]
+    fn branch(&mut self, at: u32, depth: u32, count: usize, blends: bool) -> Result<u32> {
+        require(at == 0 || blends == self.tree.blends, "a tree mixes forks with other tests")?;
+        self.tree.blends = blends;
+        let end = u32::try_from(self.tree.nodes.len() + count).map_err(|_| Error::Memory)?;
+        let first = end - count as u32;
+        for child in (first..end).rev() {
+            push(&mut self.tree.nodes, Node::default())?;
+            push(&mut self.pending, (child, depth + 1))?;
+        }
+        Ok(first - at)
+    }
+
+    fn fork(&mut self, column: u32, fork: &Fork) -> Result<(Kind, u64)> {
+        let levels = self.schema.levels.get(column as usize);
+        let fits = self.schema.classes.is_some() && levels.is_some_and(|&levels| fork.fits(levels));
+        require(fits, "a test does not fit its column")?;
+        if let Fork::Threshold(threshold) = fork {
+            return Ok((Kind::Threshold, threshold.to_bits()));
+        }
+        self.tree.tests_levels = true;
+        push(&mut self.tree.forks, (fork.clone(), 0))?;
+        Ok((Kind::Fork, self.tree.forks.len() as u64 - 1))
+    }
+
+    /// Works out from the leaves' weights how each fork shares out a missing value.
+    fn weigh_forks(&mut self) -> Result<()> {
+        let tree = &mut self.tree;
+        let mut parts: Vec<[f64; 2]> = zeroed(tree.nodes.len())?;
+        for (at, step) in tree.steps() {
+            if let Step::Leaf(_, Cover { weight, .. }) = step {
+                parts[at][1] = weight;
+            }
+        }
+        for at in (0..parts.len()).rev() {
+            let children = &mut parts[tree.children(at)];
+            let Some(first) = children.first() else { continue };
+            let heavier = |best: (u32, f64), next: (u32, f64)| {
+                if next.1 > best.1 * (1.0 + 1e-12) { next } else { best }
+            };
+            let weights = children.iter().map(|parts| parts[1]);
+            let heaviest = (0..).zip(weights.clone()).fold((0, first[1]), heavier).0;
+            let total: f64 = weights.sum();
+            for [share, support] in children {
+                *share = *support / total.max(f64::MIN_POSITIVE);
+                *support = if *support > 0.0 { *support } else { total };
+            }
+            parts[at][1] = total;
+            let node = &mut tree.nodes[at];
+            match node.is(Kind::Fork) {
+                true => tree.forks[node.payload as usize].1 = heaviest,
+                false => node.word |= heaviest << 1,
+            }
+        }
+        tree.parts = parts;
         Ok(())
     }
 
@@ -125,6 +191,9 @@ impl<'a> Builder<'a> {
         let known = gains.iter().all(|gain| (gain.0 as usize) < self.tree.columns);
         require(known, "a gain belongs to no column")?;
         self.tree.gains = gains;
+        if self.tree.blends || self.tree.nodes.len() == 1 {
+            self.weigh_forks()?;
+        }
         self.tree.shares.shrink_to_fit();
         self.tree.levels.shrink_to_fit();
         Ok(self.tree)

@@ -102,6 +102,7 @@ fn read_body<'a>(mut body: &'a [u8], job: &Job) -> Result<(Model, Vec<&'a [u8]>)
     };
     let (attachments, trees) = (cut(attachments)?, cut(trees)?);
     require(body.is_empty(), "its trees do not fill it")?;
+    schema.check(schema.levels.len())?;
     let trees = job.map(trees, |bytes| read_tree(bytes, &schema).map(Arc::new))?;
     let model = Model { schema: Arc::new(schema), impurity, combine, trees };
     require(model.is_consistent(), "its trees do not fit together")?;

@@ -3,12 +3,16 @@
 mod arrays;
 mod builder;
 pub mod file;
+mod fork;
+mod rules;
 mod tree;
 
 use std::sync::Arc;
 
 pub use arrays::NodeArrays;
 pub use builder::{Builder, Step};
+pub use fork::{Fork, LevelMap};
+pub use rules::{Condition, Requirement, Rule, RuleSet};
 use serde::{Deserialize, Serialize};
 pub use tree::{Cover, Leaf, Levels, Node, Share, Test, Tree};
 
@@ -73,6 +77,13 @@ pub enum Combine {
     Samme { weights: Vec<f64> },
     /// The weighted median of their values.
     Median { weights: Vec<f64> },
+    /// C5.0's smoothed shares of one tree, or its vote among several. `costs` has a row for each
+    /// true class.
+    Confidence { prior: Vec<f64>, costs: Option<Vec<f64>> },
+    /// No trees: the first rule that covers a row decides.
+    RuleList(RuleSet),
+    /// No trees: the rules that cover a row vote, and then their sets do.
+    RuleVotes(Vec<RuleSet>),
 }
 
 /// A single tree is a model with one tree.
@@ -101,10 +112,24 @@ impl Model {
         }
     }
 
+    pub fn rule_sets(&self) -> &[RuleSet] {
+        match &self.combine {
+            Combine::RuleList(set) => std::slice::from_ref(set),
+            Combine::RuleVotes(sets) => sets,
+            _ => &[],
+        }
+    }
+
+    /// Roughly the tests that a row meets.
+    pub fn steps(&self) -> usize {
+        10 * self.trees.len() + self.rule_sets().iter().map(|set| set.rules.len()).sum::<usize>()
+    }
+
     /// Whether the trees are the kind and number that `combine` needs.
     pub fn is_consistent(&self) -> bool {
         let (trees, values) = (self.trees.len(), self.schema.classes.is_none());
-        trees > 0
+        let (sets, classes) = (self.rule_sets(), self.schema.outputs());
+        (trees > 0) == sets.is_empty()
             && match &self.combine {
                 Combine::Mean => true,
                 Combine::Vote => !values,
@@ -115,6 +140,14 @@ impl Model {
                 }
                 Combine::Samme { weights } => !values && weights.len() == trees,
                 Combine::Median { weights } => values && weights.len() == trees,
+                Combine::Confidence { prior, costs } => {
+                    !values
+                        && prior.len() == classes
+                        && costs.as_ref().is_none_or(|costs| costs.len() == classes * classes)
+                }
+                Combine::RuleList(_) | Combine::RuleVotes(_) => {
+                    trees == 0 && sets.iter().all(|set| set.fits(&self.schema))
+                }
             }
     }
 
@@ -137,19 +170,23 @@ impl Model {
     }
 
     /// Each column's share of the gain. In a sum, gains add up; otherwise each tree counts by its
-    /// weight, whatever it gains.
+    /// weight, whatever it gains. A rule shares out the weight that it covers among its conditions.
     pub fn importances(&self) -> Vec<f64> {
         let mut shares = vec![0.0; self.schema.levels.len()];
         for (at, tree) in self.trees.iter().enumerate() {
             let total: f64 = tree.gains().iter().map(|gain| gain.1).sum();
             let weight = match &self.combine {
-                Combine::Mean | Combine::Vote => 1.0,
                 Combine::Sum { .. } => total,
                 Combine::Samme { weights } | Combine::Median { weights } => weights[at].max(1e-100),
+                _ => 1.0,
             };
             tree.gains()
                 .iter()
                 .for_each(|&(at, gain)| shares[at as usize] += weight * (gain / total));
+        }
+        for Rule { conditions, weight, .. } in self.rule_sets().iter().flat_map(|set| &set.rules) {
+            let each = weight / conditions.len() as f64;
+            conditions.iter().for_each(|condition| shares[condition.column as usize] += each);
         }
         let total = shares.iter().sum::<f64>().max(f64::MIN_POSITIVE);
         shares.iter().map(|share| share / total).collect()

@@ -4,9 +4,11 @@
 //! by side later in the array and that its column is under [`Tree::columns`]. The unchecked walk
 //! relies on both.
 
+use std::borrow::Cow;
+
 use serde::{Deserialize, Serialize};
 
-use super::Step;
+use super::{Fork, Step};
 
 const NO_LEVEL: f64 = u32::MAX as f64;
 
@@ -26,6 +28,8 @@ pub(super) enum Kind {
     List,
     /// A range of the tree's levels that holds a bit for each level instead.
     Bits,
+    /// The place of one of the tree's forks. A hard threshold needs none.
+    Fork,
 }
 
 #[derive(Clone, Copy, Debug, Default)]
@@ -48,7 +52,7 @@ impl Node {
     }
 
     #[inline(always)]
-    fn is(&self, kind: Kind) -> bool {
+    pub(super) fn is(&self, kind: Kind) -> bool {
         self.word & 0xFC == (kind as u32) << 2
     }
 
@@ -95,6 +99,9 @@ impl Node {
             let level = if value < NO_LEVEL { value } else { NO_LEVEL };
             let level = (level + (1u64 << 52) as f64).to_bits() as u32;
             let listed = if self.word as u8 >= (Kind::List as u8) << 2 {
+                if self.is(Kind::Fork) {
+                    return self.offset as usize + tree().branch(self, value);
+                }
                 tree().lists(self, level).into()
             } else {
                 self.payload.unbounded_shr(level) as u32
@@ -108,7 +115,7 @@ impl Node {
 
 /// The levels that go the other way from missing values, in rising order. Every other level,
 /// seen in training or not, goes with the missing values.
-pub type Levels<'a> = std::borrow::Cow<'a, [u32]>;
+pub type Levels<'a> = Cow<'a, [u32]>;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub enum Test<'a> {
@@ -128,7 +135,7 @@ pub enum Leaf<'a> {
     Value(f64),
     Class(u32),
     /// The classes present, in rising order.
-    Shares(std::borrow::Cow<'a, [Share]>),
+    Shares(Cow<'a, [Share]>),
 }
 
 impl Leaf<'_> {
@@ -142,6 +149,21 @@ impl Leaf<'_> {
                 shares.iter().for_each(|s| out[s.class as usize] += weight * s.share)
             }
         }
+    }
+
+    /// The classes present and their shares.
+    #[inline(always)]
+    pub fn shares(&self) -> impl Iterator<Item = (usize, f64)> {
+        let (whole, shares) = match self {
+            Self::Value(_) => (None, &[][..]),
+            Self::Class(class) => (Some((*class as usize, 1.0)), &[][..]),
+            Self::Shares(shares) => (None, &shares[..]),
+        };
+        whole.into_iter().chain(shares.iter().map(|s| (s.class as usize, s.share)))
+    }
+
+    pub fn share(&self, class: usize) -> f64 {
+        self.shares().find(|share| share.0 == class).map_or(0.0, |share| share.1)
     }
 
     /// The likeliest class, the first of equals.
@@ -181,6 +203,12 @@ pub struct Tree {
     pub(super) columns: usize,
     pub(super) depth: usize,
     pub(super) tests_levels: bool,
+    /// Its tests are forks, which is true of all of them or none.
+    pub(super) blends: bool,
+    /// Each with its heaviest branch.
+    pub(super) forks: Vec<(Fork, u32)>,
+    /// For each node of a tree that has no other tests: its share and its support.
+    pub(super) parts: Vec<[f64; 2]>,
 }
 
 impl Tree {
@@ -205,6 +233,49 @@ impl Tree {
         self.tests_levels
     }
 
+    pub fn blends(&self) -> bool {
+        self.blends
+    }
+
+    /// Whether a row without gaps may still take several branches.
+    pub fn is_soft(&self) -> bool {
+        self.forks.iter().any(|fork| matches!(fork.0, Fork::Soft { .. }))
+    }
+
+    /// A fork's child's share of its weight.
+    pub fn share(&self, at: usize) -> f64 {
+        self.parts[at][0]
+    }
+
+    /// The weight behind a leaf under a fork. An empty leaf speaks for its parent.
+    pub fn support(&self, at: usize) -> f64 {
+        self.parts.get(at).map_or(0.0, |parts| parts[1])
+    }
+
+    /// The number of one of this tree's nodes.
+    #[inline(always)]
+    pub fn number(&self, node: &Node) -> usize {
+        (std::ptr::from_ref(node).addr() - self.nodes.as_ptr().addr()) / size_of::<Node>()
+    }
+
+    #[inline(always)]
+    fn fork(&self, node: &Node) -> Option<&Fork> {
+        node.is(Kind::Fork).then(|| &self.forks[node.payload as usize].0)
+    }
+
+    /// The branch of a fork that takes most of a value.
+    #[inline(always)]
+    fn branch(&self, node: &Node, value: f64) -> usize {
+        let (fork, heaviest) = &self.forks[node.payload as usize];
+        if value.is_nan() { *heaviest as usize } else { fork.branch(value) }
+    }
+
+    /// See [`Fork::left_share`].
+    #[inline(always)]
+    pub fn left_share(&self, node: &Node, value: f64) -> Option<f64> {
+        self.fork(node)?.left_share(value)
+    }
+
     /// The total gain of each column that gains anything, in a unit of the tree's own.
     pub fn gains(&self) -> &[(u32, f64)] {
         &self.gains
@@ -212,7 +283,9 @@ impl Tree {
 
     pub fn children(&self, at: usize) -> std::ops::Range<usize> {
         let first = at + self.nodes[at].offset as usize;
-        first..if first == at { first } else { first + 2 }
+        first
+            ..first
+                + if first == at { 0 } else { self.fork(&self.nodes[at]).map_or(2, Fork::branches) }
     }
 
     /// The nodes that a row passes, from the root to its leaf.
@@ -270,6 +343,12 @@ impl Tree {
             }
             pending.extend(self.children(at).rev());
             let (column, missing_right) = (node.column() as u32, node.missing_right());
+            if self.blends {
+                let fork = self
+                    .fork(node)
+                    .map_or(Cow::Owned(Fork::Threshold(node.value())), Cow::Borrowed);
+                return Some((at, Step::Fork { column, fork }));
+            }
             Some((at, Step::Split { column, test: self.test(node), missing_right }))
         })
     }

@@ -2,12 +2,14 @@
 
 use std::ops::Range;
 
+use super::blend::Blender;
+use super::rules::{self, Tile};
 use super::walk::Block;
 use crate::data::Table;
 use crate::error::Result;
 use crate::job::{Job, Spares};
 use crate::memory::{provide, zeroed};
-use crate::model::{Combine, Model, Node};
+use crate::model::{Combine, Leaf, Model, Node, RuleSet};
 
 /// Every tree is fetched into cache once per block, and the block once per tree.
 const BLOCK_ROWS: usize = 16_384;
@@ -38,6 +40,9 @@ pub fn for_each<T: Send + bytemuck::Zeroable>(
     let (rows, columns) = table.shape();
     model.schema.check(columns)?;
     let mut out = zeroed(rows * width)?;
+    if out.is_empty() {
+        return Ok(out);
+    }
     let held = if let Combine::Median { weights } = &model.combine {
         weights.len()
     } else {
@@ -46,7 +51,7 @@ pub fn for_each<T: Send + bytemuck::Zeroable>(
     let most = (BLOCK_CELLS / held.max(if tiled { 1 } else { columns })).clamp(1, BLOCK_ROWS);
     let steps =
         || model.trees.iter().take(TREES_PER_CHECK).map(|tree| tree.depth() + 1).sum::<usize>();
-    let most = if rows > 256 { most.min(STEPS_PER_CHECK.div_ceil(steps())) } else { most };
+    let most = if rows > 256 { most.min(STEPS_PER_CHECK.div_ceil(steps() + 1)) } else { most };
     let blocks = rows.div_ceil(most).next_multiple_of(job.threads);
     let size = rows.div_ceil(blocks.max(1)).max(1);
     let copies = &Spares::default();
@@ -61,6 +66,54 @@ pub fn for_each<T: Send + bytemuck::Zeroable>(
 }
 
 impl<'a> Rows<'a> {
+    #[inline]
+    pub fn value(&self, row: usize, column: usize) -> f64 {
+        self.table.get(self.range.start + row, column)
+    }
+
+    /// Like [`Self::walk`], but reports what a tree says, which may be a blend of its leaves, and
+    /// the [support](crate::model::Tree::support) for it.
+    #[inline]
+    pub fn opinions(
+        &self,
+        wanted: impl Fn(usize, usize) -> bool,
+        mut report: impl FnMut(usize, usize, &Leaf, f64),
+    ) -> Result<()> {
+        let trees = &self.model.trees;
+        let blends = trees.iter().any(|tree| tree.blends());
+        if !blends
+            || !(trees.iter().any(|tree| tree.is_soft()) || self.table.has_gaps(self.range.clone()))
+        {
+            return self.walk(wanted, |at, row, node| {
+                report(at, row, &trees[at].leaf(node), trees[at].support(trees[at].number(node)))
+            });
+        }
+        let (mut blender, classes) = (Blender::default(), self.model.outputs());
+        for (at, tree) in trees.iter().enumerate() {
+            for row in (0..self.range.len()).filter(|&row| wanted(at, row)) {
+                if row % 256 == 255 {
+                    self.job.check()?;
+                }
+                let (leaf, support) =
+                    blender.blend(tree, 0, classes, |column| self.value(row, column));
+                report(at, row, &leaf, support);
+            }
+        }
+        Ok(())
+    }
+
+    /// Hands out these rows a few at a time, ready for rules to cover, with their range here.
+    pub fn tiles(&self, sets: &[RuleSet], mut work: impl FnMut(&Tile, Range<usize>)) -> Result<()> {
+        let (mut tile, first) = (Tile::new(sets, self.table.shape().1)?, self.range.start);
+        for start in self.range.clone().step_by(rules::ROWS) {
+            self.job.check()?;
+            let end = self.range.end.min(start + rules::ROWS);
+            tile.read(self.table, start..end);
+            work(&tile, start - first..end - first);
+        }
+        Ok(())
+    }
+
     /// Reports `(tree, row within the block, leaf)` for the pairs that are `wanted`.
     pub fn walk(
         &self,

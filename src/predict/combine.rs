@@ -1,6 +1,7 @@
 //! From the leaves that rows reach to their raw scores.
 
 use super::blocks::Rows;
+use super::verdicts::Verdicts;
 use crate::error::Result;
 use crate::memory::zeroed;
 use crate::model::{Combine, Model};
@@ -25,15 +26,17 @@ pub fn raw(model: &Model, rows: &Rows, out: &mut [f64]) -> Result<()> {
             )
         }
         Combine::Samme { weights } => {
-            rows.walk(
+            rows.opinions(
                 |_, _| true,
-                |tree, row, node| {
-                    out[row * outputs + trees[tree].leaf(node).favourite()] += weights[tree];
-                },
+                |tree, row, leaf, _| out[row * outputs + leaf.favourite()] += weights[tree],
             )?;
             let total: f64 = weights.iter().sum();
             let share = |votes: f64| if total > 0.0 { votes / total } else { 1.0 / outputs as f64 };
             out.iter_mut().for_each(|out| *out = share(*out));
+            Ok(())
+        }
+        Combine::Confidence { .. } | Combine::RuleList(_) | Combine::RuleVotes(_) => {
+            out.copy_from_slice(&Verdicts::new(model, rows)?.raw);
             Ok(())
         }
         Combine::Median { weights } => {
@@ -71,8 +74,8 @@ pub fn mean(
     let (outputs, votes) = (model.outputs(), model.combine == Combine::Vote);
     // A power of two, which is exact, that keeps the sum from overflowing.
     let weight = 1.0 / model.trees.len().next_power_of_two() as f64;
-    rows.walk(wanted, |tree, row, node| {
-        let (leaf, out) = (model.trees[tree].leaf(node), &mut out[row * outputs..][..outputs]);
+    rows.opinions(wanted, |_, row, leaf, _| {
+        let out = &mut out[row * outputs..][..outputs];
         if votes { out[leaf.favourite()] += weight } else { leaf.add_to(out, weight) }
     })?;
     for (row, out) in out.chunks_exact_mut(outputs).enumerate() {

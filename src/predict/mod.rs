@@ -3,20 +3,25 @@
 //! A row's trees are always summed in order, so its prediction has the same bits in any batch and
 //! on any number of threads.
 
+pub(crate) mod blend;
 mod blocks;
 mod combine;
 pub mod link;
 mod replay;
+mod rules;
+mod usage;
+pub(crate) mod verdicts;
 mod walk;
 
-use std::sync::OnceLock;
+use std::sync::{Mutex, OnceLock};
 
 use blocks::Rows;
 use replay::Replay;
+use verdicts::Verdicts;
 
 use crate::data::Table;
 use crate::error::Result;
-use crate::job::{Job, Spares};
+use crate::job::{Job, Spares, lock};
 use crate::memory::{push, zeroed};
 use crate::model::{Combine, Link, Model};
 
@@ -67,6 +72,41 @@ impl Predictor {
         })
     }
 
+    /// Whether predictions are more than a link of the raw scores.
+    fn has_verdicts(&self) -> bool {
+        matches!(self.model.combine, Combine::Confidence { .. }) || self.model.trees.is_empty()
+    }
+
+    fn verdicts<T: Send + Copy + bytemuck::Zeroable>(
+        &self,
+        table: &Table,
+        width: usize,
+        job: &Job,
+        pick: impl Fn(Verdicts) -> Vec<T> + Sync,
+    ) -> Result<Vec<T>> {
+        blocks::for_each(&self.model, table, width, false, job, |rows, out| {
+            out.copy_from_slice(&pick(Verdicts::new(&self.model, rows)?));
+            Ok(())
+        })
+    }
+
+    /// One C5.0 tree's or rule set's class for each row, and its confidence before smoothing.
+    pub fn choices(&self, table: &Table, job: &Job) -> Result<Vec<(u32, f64)>> {
+        self.verdicts(table, 1, job, |verdicts| verdicts.choices)
+    }
+
+    /// For each column, the share of rows in which it is known and tested.
+    pub fn usage(&self, table: &Table, job: &Job) -> Result<Vec<f64>> {
+        let (rows, columns) = table.shape();
+        let totals = Mutex::new(zeroed::<usize>(columns)?);
+        blocks::for_each::<()>(&self.model, table, 1, true, job, |rows, _| {
+            let counts = usage::count(&self.model, rows)?;
+            lock(&totals).iter_mut().zip(counts).for_each(|(total, count)| *total += count);
+            Ok(())
+        })?;
+        Ok(lock(&totals).iter().map(|&total| total as f64 / rows as f64).collect())
+    }
+
     /// Each row's scores before any link.
     pub fn raw(&self, table: &Table, job: &Job) -> Result<Vec<f64>> {
         self.for_each(table, self.model.outputs(), job, |raw, out| raw(out))
@@ -75,6 +115,9 @@ impl Predictor {
     /// Each row's value, or class probabilities.
     pub fn values(&self, table: &Table, job: &Job) -> Result<Vec<f64>> {
         let (outputs, width) = (self.model.outputs(), self.model.width());
+        if self.has_verdicts() {
+            return self.verdicts(table, width, job, |verdicts| verdicts.chances);
+        }
         self.for_each(table, width, job, |raw, out| {
             let rows = out.len() / width;
             raw(&mut out[..rows * outputs])?;
@@ -85,6 +128,11 @@ impl Predictor {
 
     /// The likeliest class of each row, the first of equals.
     pub fn classes(&self, table: &Table, job: &Job) -> Result<Vec<isize>> {
+        if self.has_verdicts() {
+            let classes =
+                |all: Verdicts| all.choices.iter().map(|choice| choice.0 as isize).collect();
+            return self.verdicts(table, 1, job, classes);
+        }
         let outputs = self.model.outputs();
         let logistic = matches!(self.model.combine, Combine::Sum { link: Link::Logistic, .. });
         self.for_each(table, 1, job, |raw, out| {
@@ -123,11 +171,7 @@ impl Predictor {
         blocks::for_each(&self.model, table, trees.len(), false, job, |rows, out| {
             rows.walk(
                 |_, _| true,
-                |tree, row, leaf| {
-                    let bytes =
-                        std::ptr::from_ref(leaf).addr() - trees[tree].nodes().as_ptr().addr();
-                    out[row * trees.len() + tree] = (bytes / size_of_val(leaf)) as isize;
-                },
+                |tree, row, leaf| out[row * trees.len() + tree] = trees[tree].number(leaf) as isize,
             )
         })
     }

@@ -93,7 +93,7 @@ impl Replay {
                     Step::Leaf(Leaf::Value(value), _) => {
                         replay.values[values + usize::from(from)] = value
                     }
-                    Step::Leaf(..) => return Ok(None),
+                    Step::Leaf(..) | Step::Fork { .. } => return Ok(None),
                     Step::Split { column, test, missing_right } => {
                         latest += 1;
                         let moves_left =

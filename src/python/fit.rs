@@ -11,21 +11,30 @@ use super::call::Call;
 use super::model::Model;
 use super::parse;
 use super::table::{BorrowedRows, Given};
-use crate::cart::{Learner, Params, Target};
 use crate::data::{Ranked, Table};
 use crate::ensemble::{Bagger, Sampling, adaboost, bagging};
-use crate::error::Result;
+use crate::error::{Error, Result};
+use crate::impurity::Impurity;
 use crate::job::Job;
+use crate::learner::{Learn, Target};
 use crate::model::{self, Combine, Schema, Tree};
+use crate::{cart, quinlan};
+
+#[derive(Deserialize)]
+#[serde(rename_all = "snake_case")]
+enum Learner {
+    /// With the most bins in a column.
+    Cart(cart::Params, Option<usize>),
+    Quinlan(quinlan::Params),
+}
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
 struct Plan {
     schema: Schema,
-    tree: Params,
+    learner: Learner,
     sampling: Sampling,
     combine: Combine,
-    max_bins: Option<usize>,
     n_jobs: Option<isize>,
 }
 
@@ -55,7 +64,11 @@ impl Training {
         let (ref table, target, weights) = borrowed.parts()?;
         let labels = if let Target::Classes(labels) = target { labels } else { &[] };
         let (rows, columns) = table.shape();
-        let per_row = columns + 10 * trees.saturating_mul(self.plan.tree.max_features + 2);
+        let asked = match &self.plan.learner {
+            Learner::Cart(tree, _) => tree.max_features,
+            Learner::Quinlan(params) => columns * params.trials,
+        };
+        let per_row = columns + 10 * trees.saturating_mul(asked + 2);
         let call = Call { n_jobs: self.plan.n_jobs, steps: rows as f64 * per_row as f64, progress };
         call.run(py, |job| {
             let bagger = &Bagger::new(&self.plan.sampling, table.shape(), weights, labels)?;
@@ -64,19 +77,50 @@ impl Training {
     }
 
     fn model(&self, combine: Combine, trees: Vec<Arc<Tree>>) -> Model {
-        let (schema, impurity) = (Arc::new(self.plan.schema.clone()), self.plan.tree.impurity);
+        let schema = Arc::new(self.plan.schema.clone());
+        let impurity = match &self.plan.learner {
+            Learner::Cart(tree, _) => tree.impurity,
+            Learner::Quinlan(_) => Impurity::Entropy,
+        };
         Model(model::Model { schema, impurity, combine, trees }.into())
+    }
+
+    fn cart<T>(
+        &self,
+        inputs: &Inputs,
+        job: &Job,
+        work: impl FnOnce(&cart::Learner) -> Result<T>,
+    ) -> Result<T> {
+        let Plan { schema, learner: Learner::Cart(tree, max_bins), .. } = &self.plan else {
+            return Err(Error::Input("the plan is not for CART".into()));
+        };
+        let data = Ranked::new(inputs.table, schema, *max_bins, false, job)?;
+        work(&cart::Learner::new(&data, schema, inputs.target, tree)?)
+    }
+
+    fn quinlan<T>(
+        &self,
+        inputs: &Inputs,
+        job: &Job,
+        work: impl FnOnce(&quinlan::Learner) -> Result<T>,
+    ) -> Result<T> {
+        let Plan { schema, learner: Learner::Quinlan(params), .. } = &self.plan else {
+            return Err(Error::Input("the plan is not for Quinlan's learners".into()));
+        };
+        let data = Ranked::new(inputs.table, schema, None, true, job)?;
+        work(&quinlan::Learner::new(&data, schema, (inputs.target, inputs.weights), params, job)?)
     }
 
     fn learn<T>(
         &self,
         inputs: &Inputs,
         job: &Job,
-        work: impl FnOnce(&Learner) -> Result<T>,
+        work: impl FnOnce(&dyn Learn) -> Result<T>,
     ) -> Result<T> {
-        let Plan { schema, tree, max_bins, .. } = &self.plan;
-        let data = Ranked::new(inputs.table, schema, *max_bins, job)?;
-        work(&Learner::new(&data, schema, inputs.target, tree)?)
+        match self.plan.learner {
+            Learner::Cart(..) => self.cart(inputs, job, |learner| work(learner)),
+            Learner::Quinlan(_) => self.quinlan(inputs, job, |learner| work(learner)),
+        }
     }
 }
 
@@ -126,9 +170,19 @@ impl Training {
         Ok((self.model(combine, stages.into_iter().map(|stage| stage.tree).collect()), facts))
     }
 
+    /// The model of one of Quinlan's learners, and the columns that winnowing left it.
+    fn induce(&self, py: Python, progress: Option<Py<PyAny>>) -> PyResult<(Model, Vec<u32>)> {
+        let (combine, trees, columns) = self.run(py, 1, progress.as_ref(), |inputs, job| {
+            self.quinlan(&inputs, job, |learner| {
+                inputs.bagger.with_sample(0, |sample| learner.model(sample, job))
+            })
+        })?;
+        Ok((self.model(combine, trees), columns))
+    }
+
     fn pruning_path(&self, py: Python, seed: u64) -> PyResult<[Vec<f64>; 2]> {
         self.run(py, 1, None, |inputs, job| {
-            self.learn(&inputs, job, |learner| {
+            self.cart(&inputs, job, |learner| {
                 inputs.bagger.with_sample(seed, |sample| learner.pruning_path(sample, job))
             })
         })

@@ -12,7 +12,7 @@ use super::table::Borrowed;
 use crate::data::Table;
 use crate::error::Result;
 use crate::job::Job;
-use crate::model::{self, NodeArrays, Tree, file};
+use crate::model::{self, Fork, NodeArrays, Tree, file};
 use crate::predict::{Predictor, link};
 
 type Array<'py, T> = Bound<'py, PyArray1<T>>;
@@ -30,7 +30,7 @@ impl Model {
         let (py, borrowed) = (table.py(), Borrowed::new(table)?);
         let table = borrowed.table()?;
         let (rows, columns) = table.shape();
-        let steps = rows as f64 * (columns + 10 * self.0.model.trees.len()) as f64;
+        let steps = rows as f64 * (columns + self.0.model.steps()) as f64;
         Call::quiet(n_jobs, steps).run(py, |job| question(&self.0, &table, job))
     }
 
@@ -114,6 +114,18 @@ impl Model {
         Ok([starts, nodes].map(|numbers| numbers.into_pyarray(table.py())))
     }
 
+    fn usage<'py>(
+        &self,
+        table: &Bound<'py, PyAny>,
+        n_jobs: Option<isize>,
+    ) -> PyResult<Array<'py, f64>> {
+        self.ask_array(table, n_jobs, Predictor::usage)
+    }
+
+    fn rule_counts(&self) -> Vec<usize> {
+        self.0.model.rule_sets().iter().map(|set| set.rules.len()).collect()
+    }
+
     fn importances<'py>(&self, py: Python<'py>) -> Array<'py, f64> {
         self.0.model.importances().into_pyarray(py)
     }
@@ -146,6 +158,17 @@ impl Model {
         all.set_item("feature", nodes.feature.into_pyarray(py))?;
         all.set_item("threshold", nodes.threshold.into_pyarray(py))?;
         all.set_item("subsets", nodes.subsets)?;
+        all.set_item("blends", tree.blends())?;
+        let (mut branches, mut soft) = (Vec::new(), Vec::new());
+        for (at, fork) in nodes.forks {
+            match fork {
+                Fork::Levels(map) => branches.push((at, map.listed, map.other)),
+                Fork::Soft { low, high, .. } => soft.push((at, (low, high))),
+                Fork::Threshold(_) => {}
+            }
+        }
+        all.set_item("branches", branches)?;
+        all.set_item("soft", soft)?;
         all.set_item("n_node_samples", nodes.rows.into_pyarray(py))?;
         all.set_item("weighted_n_node_samples", nodes.weight.into_pyarray(py))?;
         all.set_item("impurity", nodes.impurity.into_pyarray(py))?;

@@ -7,8 +7,8 @@ use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
 use pyo3::types::PyList;
 
-use crate::cart::Target;
 use crate::data::{Sparse, Table, Values};
+use crate::learner::Target;
 
 type Vector<'py, T> = PyReadonlyArray1<'py, T>;
 /// The shape, whether it is compressed by column, and SciPy's `indptr`, `indices` and `data`.

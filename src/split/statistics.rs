@@ -113,6 +113,28 @@ impl Statistics {
         (cell & self.tally_mask()) >> self.row_bits
     }
 
+    #[inline(always)]
+    pub fn real_weight(&self) -> f64 {
+        self.weight as f64 * self.unit
+    }
+
+    /// Changes the weight that each side of a cut must keep.
+    #[inline(always)]
+    pub fn require(&mut self, weight: f64) {
+        self.min_weight = (weight / self.unit * (1.0 - TIE)) as i64 + 1;
+    }
+
+    /// The real weight of the rows whose keys are at most `cut`, and the least key above it.
+    #[inline(always)]
+    pub fn left_of(&self, keys: &[u32], cut: u32) -> (f64, u32) {
+        let (mut left, mut above) = (0, u32::MAX);
+        for (&key, &cell) in keys[..self.rows].iter().zip(&self.cells) {
+            left += if key <= cut { cell } else { 0 };
+            above = above.min(if key <= cut { u32::MAX } else { key });
+        }
+        (self.weight_of(left) as f64 * self.unit, above)
+    }
+
     pub fn is_half_or_more(&self, weight: i64) -> bool {
         2 * weight + self.slack >= self.weight
     }
@@ -160,7 +182,7 @@ impl Statistics {
         self.slack = if objective.weights.is_some() { 2 * rows.len() as i64 } else { 0 };
         self.unit = 1.0 / scale;
         self.tally_bits = bits(self.weight as u64) + self.row_bits;
-        self.min_weight = (objective.min_weight * scale * (1.0 - TIE)) as i64 + 1;
+        self.require(objective.min_weight);
     }
 
     /// Gives each row `sum(its target, its weight)`, packed beside its tally if `packed`.

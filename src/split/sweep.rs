@@ -7,7 +7,7 @@
 use fearless_simd::prelude::*;
 use fearless_simd::{f64x8, i64x8, u32x16};
 
-use super::cuts::{Cuts, term};
+use super::cuts::{BARRED, Cuts, term};
 use super::statistics::{Form, Statistics};
 use crate::data::sort::{Sorter, entry, key, position};
 use crate::error::Result;
@@ -91,6 +91,21 @@ impl Sweep {
             Route::Buckets => low + self.cuts.first(simd, len, least) as u32,
             Route::Sorted => low + key(self.sorter.entries[self.cuts.first(simd, len, least)]),
             Route::Pairs => self.cuts.lowest(simd, len, least, keys),
+        }
+    }
+
+    /// How many different cuts were scored, within the limits.
+    #[inline(always)]
+    pub fn admissible(&self, stats: &Statistics, keys: &[u32]) -> usize {
+        let gains: &[f64] = bytemuck::cast_slice(&self.cuts.cells[..self.len]);
+        let allowed = (0..self.len).filter(|&at| gains[at] > BARRED);
+        let span = self.len + 1;
+        let planes = if stats.form == Form::Classes { stats.totals.len() } else { 1 };
+        let held = |at: usize| (0..planes).any(|plane| self.buckets[plane * span + at] != 0);
+        match self.route {
+            Route::Buckets => allowed.filter(|&at| held(at)).count(),
+            Route::Pairs => allowed.filter(|&at| !keys[..at].contains(&keys[at])).count(),
+            Route::Sorted => allowed.count(),
         }
     }
 

@@ -1,0 +1,28 @@
+//! What an ensemble asks of a tree learner.
+
+use crate::error::Result;
+use crate::job::Job;
+use crate::model::Tree;
+
+#[derive(Clone, Copy)]
+pub enum Target<'a> {
+    Classes(&'a [u32]),
+    Values(&'a [f64]),
+}
+
+/// The rows and columns that one tree is grown on.
+pub struct Sample<'a> {
+    /// How often each row of the table is in it.
+    pub counts: &'a [u32],
+    /// Positive weights, which multiply the counts.
+    pub weights: Option<&'a [f64]>,
+    pub columns: &'a [u32],
+    pub seed: u64,
+}
+
+/// Grows trees on samples of one table.
+pub trait Learn: Sync {
+    /// Grows and prunes a tree, on all of the job's threads if `spread`. Also returns the
+    /// `ccp_alpha` that it was pruned with, or 0.
+    fn fit(&self, sample: &Sample, spread: bool, job: &Job) -> Result<(Tree, f64)>;
+}

@@ -1,0 +1,70 @@
+//! A row that goes down several branches of a tree at once (Quinlan 1993, chapter 3).
+
+use crate::model::{Leaf, Share, Tree};
+
+/// Scratch for blending.
+#[derive(Default)]
+pub struct Blender {
+    pending: Vec<(usize, f64)>,
+    /// By class. All zero between uses.
+    sums: Vec<f64>,
+    shares: Vec<Share>,
+}
+
+impl Blender {
+    /// Reports each node that a row reaches from `start`, and how much of it does.
+    #[inline]
+    pub fn visit(
+        &mut self,
+        tree: &Tree,
+        start: usize,
+        row: impl Fn(usize) -> f64,
+        mut report: impl FnMut(usize, f64),
+    ) {
+        self.pending.push((start, 1.0));
+        while let Some((mut at, mut part)) = self.pending.pop() {
+            loop {
+                report(at, part);
+                let node = &tree.nodes()[at];
+                if node.is_leaf() {
+                    break;
+                }
+                let (value, children) = (row(node.column()), tree.children(at));
+                if value.is_nan() {
+                    let parts = children.map(|child| (child, part * tree.share(child)));
+                    self.pending.extend(parts.filter(|part| part.1 > 0.0).rev());
+                    break;
+                }
+                if let Some(left) = tree.left_share(node, value) {
+                    self.pending.push((children.start + 1, part * (1.0 - left)));
+                    (at, part) = (children.start, part * left);
+                } else {
+                    at += node.advance::<false, true>(value, || tree);
+                }
+            }
+        }
+    }
+
+    /// The blended class shares of the leaves that a row reaches, and their blended support.
+    pub fn blend(
+        &mut self,
+        tree: &Tree,
+        start: usize,
+        classes: usize,
+        row: impl Fn(usize) -> f64,
+    ) -> (Leaf<'_>, f64) {
+        let (mut sums, mut support) = (std::mem::take(&mut self.sums), 0.0);
+        sums.resize(classes, 0.0);
+        self.visit(tree, start, row, |at, part| {
+            if tree.nodes()[at].is_leaf() {
+                tree.leaf(&tree.nodes()[at]).add_to(&mut sums, part);
+                support += part * tree.support(at);
+            }
+        });
+        let present = (0..).zip(&mut sums).filter(|(_, sum)| **sum > 0.0);
+        self.shares.clear();
+        self.shares.extend(present.map(|(class, sum)| Share { class, share: std::mem::take(sum) }));
+        self.sums = sums;
+        (Leaf::Shares(self.shares[..].into()), support)
+    }
+}

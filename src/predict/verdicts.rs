@@ -1,0 +1,186 @@
+//! How PART and C5.0 decide: by a list of rules, or by trees or rule sets that vote.
+
+use std::ops::Range;
+
+use super::blocks::Rows;
+use super::rules::{ROWS, Tile};
+use crate::error::Result;
+use crate::memory::{collect, zeroed};
+use crate::model::{Combine, Leaf, Model, RuleSet};
+
+/// The confidence of a rule set in its default class.
+const DEFAULT_CONFIDENCE: f64 = 0.5;
+/// Shares closer than this are tied.
+const TIE: f64 = 1e-12;
+
+/// What a model says about a block of rows.
+pub struct Verdicts {
+    classes: usize,
+    /// For each row and class: its share before smoothing, or its mean vote.
+    pub raw: Vec<f64>,
+    pub chances: Vec<f64>,
+    /// For each row: its class, and the latest voter's unsmoothed confidence in its own choice.
+    pub choices: Vec<(u32, f64)>,
+}
+
+/// The greatest of some classes' scores. Ties go to `default`, and otherwise to the first.
+fn best(scores: impl Iterator<Item = (usize, f64)>, default: usize) -> (usize, f64) {
+    scores.fold((default, f64::NEG_INFINITY), |best, (class, score)| {
+        let margin = if class == default { -TIE } else { TIE };
+        if score > best.1 + margin { (class, score) } else { best }
+    })
+}
+
+fn likeliest(shares: &[f64], default: usize) -> (usize, f64) {
+    best(shares.iter().copied().enumerate(), default)
+}
+
+/// A tree's class for a row, and its confidence in it. `costs` has a row for each true class.
+pub fn decide(leaf: &Leaf, prior: &[f64], default: usize, costs: Option<&[f64]>) -> (usize, f64) {
+    let Some(costs) = costs else { return best(leaf.shares(), default) };
+    let classes = prior.len();
+    let cost =
+        |class| leaf.shares().map(|(truth, p)| p * costs[truth * classes + class]).sum::<f64>();
+    let total = (0..classes).map(cost).sum::<f64>().max(f64::MIN_POSITIVE);
+    best(leaf.shares().map(|(class, _)| (class, 1.0 - cost(class) / total)), default)
+}
+
+/// The class that wins ties.
+pub fn majority(prior: &[f64]) -> usize {
+    likeliest(prior, 0).0
+}
+
+impl Verdicts {
+    pub fn new(model: &Model, rows: &Rows) -> Result<Self> {
+        let (len, classes) = (rows.range.len(), model.outputs());
+        let (raw, chances) = (zeroed(len * classes)?, zeroed(len * classes)?);
+        let mut all = Self { classes, raw, chances, choices: zeroed(len)? };
+        match &model.combine {
+            Combine::Confidence { prior, costs } => {
+                all.hear_trees(rows, model.trees.len(), prior, costs.as_deref())?
+            }
+            Combine::RuleList(set) => {
+                rows.tiles(std::slice::from_ref(set), |tile, rows| all.follow(set, tile, rows))?;
+                all.count_votes(1, 0);
+            }
+            Combine::RuleVotes(sets) => {
+                let mut least = collect(std::iter::repeat_n((0.0, 0.0), ROWS.min(len) * classes))?;
+                let mut totals = zeroed(least.len())?;
+                rows.tiles(sets, |tile, rows| {
+                    for set in sets {
+                        let scratch = (&mut totals[..], &mut least[..]);
+                        all.hear_rules(set, sets.len() == 1, tile, rows.clone(), scratch);
+                    }
+                })?;
+                let first = &sets[0];
+                let default =
+                    if sets.len() == 1 { first.default as usize } else { majority(&first.prior) };
+                all.count_votes(sets.len(), default);
+            }
+            _ => unreachable!("other models are a link of their raw scores"),
+        }
+        Ok(all)
+    }
+
+    /// Each tree gives its class its share, smoothed as if one more row followed the prior.
+    fn hear_trees(
+        &mut self,
+        rows: &Rows,
+        trees: usize,
+        prior: &[f64],
+        costs: Option<&[f64]>,
+    ) -> Result<()> {
+        let (classes, default) = (self.classes, majority(prior));
+        rows.opinions(
+            |_, _| true,
+            |_, row, leaf, support| {
+                let (class, confidence) = decide(leaf, prior, default, costs);
+                self.choices[row] = (class as u32, confidence);
+                let raw = &mut self.raw[row * classes..][..classes];
+                let smoothed =
+                    |class: usize, share: f64| (support * share + prior[class]) / (support + 1.0);
+                if trees > 1 {
+                    raw[class] += smoothed(class, leaf.share(class));
+                    return;
+                }
+                leaf.add_to(raw, 1.0);
+                for (class, chance) in
+                    self.chances[row * classes..][..classes].iter_mut().enumerate()
+                {
+                    *chance = smoothed(class, raw[class]);
+                }
+            },
+        )?;
+        if trees > 1 {
+            self.count_votes(trees, default);
+        }
+        Ok(())
+    }
+
+    /// Each rule in turn claims its part of what is left of a row.
+    fn follow(&mut self, set: &RuleSet, tile: &Tile, rows: Range<usize>) {
+        let mut unclaimed = [1.0; ROWS];
+        tile.cover(&set.rules, |rule, row, part| {
+            if unclaimed[row] > 0.0 {
+                let raw = &mut self.raw[(rows.start + row) * self.classes..][..self.classes];
+                Leaf::Shares(rule.shares[..].into()).add_to(raw, unclaimed[row] * part);
+                unclaimed[row] *= 1.0 - part;
+            }
+        });
+    }
+
+    /// The rules that fire add their votes. A class is as likely as its votes' share of those
+    /// rules, or as its most specific rule says: the winner takes the larger, and the others the
+    /// smaller. Unless the set is `alone`, only the winner counts.
+    fn hear_rules(
+        &mut self,
+        set: &RuleSet,
+        alone: bool,
+        tile: &Tile,
+        rows: Range<usize>,
+        (totals, specific): (&mut [f64], &mut [(f64, f64)]),
+    ) {
+        let (classes, mut fired) = (self.classes, [0.0; ROWS]);
+        totals.fill(0.0);
+        specific.fill((f64::INFINITY, 0.0));
+        tile.cover(&set.rules, |rule, row, _| {
+            let at = row * classes + rule.class as usize;
+            fired[row] += 1.0;
+            totals[at] += rule.confidence;
+            if rule.weight < specific[at].0 {
+                specific[at] = (rule.weight, rule.confidence);
+            }
+        });
+        let each = totals.chunks(classes).zip(specific.chunks(classes)).zip(fired);
+        for (row, ((totals, specific), fired)) in rows.zip(each) {
+            let winner = likeliest(totals, set.default as usize).0;
+            let figures = |class: usize| (totals[class] / fired, specific[class].1);
+            let (mean, own) = figures(winner);
+            let confidence = if fired > 0.0 { mean.max(own) } else { DEFAULT_CONFIDENCE };
+            let raw = &mut self.raw[row * classes..][..classes];
+            if alone {
+                for (class, raw) in raw.iter_mut().enumerate() {
+                    let (mean, own) = figures(class);
+                    *raw = if fired > 0.0 { mean.min(own) } else { confidence };
+                }
+                // The winner stays the likeliest class in a tie.
+                raw[winner] = confidence * (1.0 + 1e3 * TIE);
+            } else {
+                raw[winner] += confidence;
+            }
+            self.choices[row].1 = confidence;
+        }
+    }
+
+    /// Turns totals of votes into their means, their shares and a winner.
+    fn count_votes(&mut self, voters: usize, default: usize) {
+        let rows = self.raw.chunks_mut(self.classes).zip(self.chances.chunks_mut(self.classes));
+        for ((raw, chances), choice) in rows.zip(&mut self.choices) {
+            let total: f64 = raw.iter().sum();
+            choice.0 = likeliest(raw, default).0 as u32;
+            for (raw, chance) in raw.iter_mut().zip(chances) {
+                (*raw, *chance) = (*raw / voters as f64, *raw / total);
+            }
+        }
+    }
+}

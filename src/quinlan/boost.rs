@@ -1,0 +1,125 @@
+//! C5.0's trials: trees or rule sets, each fitted with weight added to the cases that the last one
+//! got wrong.
+
+use std::sync::Arc;
+
+use super::cases::Case;
+use super::constants::*;
+use super::grow::Grower;
+use crate::error::Result;
+use crate::impurity::Impurity;
+use crate::memory::{collect, zeroed};
+use crate::model::{Combine, Model, Tree};
+use crate::predict::Predictor;
+
+/// The cases that are still in play, with weights that have no factors of costs.
+struct Trials {
+    cases: Vec<Case>,
+    /// By row and class.
+    votes: Vec<f64>,
+    /// The weight of a case that has always been right.
+    easy_weight: f64,
+}
+
+pub fn fit(mut grower: Grower, cases: Vec<Case>) -> Result<(Combine, Vec<Arc<Tree>>)> {
+    let (learner, params) = (grower.learner, grower.learner.params);
+    let (prior, costs) = (learner.prior(&grower.count(&cases))?, &learner.costs);
+    let combine = |sets: &[_]| match params.rules {
+        true => Combine::RuleVotes(sets.to_vec()),
+        false => Combine::Confidence { prior: prior.clone(), costs: params.costs.clone() },
+    };
+    let mut trials = Trials {
+        cases: collect(cases.into_iter().map(|case| case.times(1.0 / costs.factor(case.class))))?,
+        votes: zeroed(if params.trials > 1 { learner.data.rows() * learner.classes } else { 0 })?,
+        easy_weight: 1.0,
+    };
+    let (mut trees, mut sets, mut kept) = (Vec::new(), Vec::new(), 0);
+    while kept < params.trials {
+        let mut cases =
+            collect(trials.cases.iter().map(|case| case.times(costs.factor(case.class))))?;
+        let root = grower.tree(&mut cases, trials.trimmed(learner.data.rows()))?;
+        if params.rules {
+            sets.push(grower.rule_set(&root, &mut cases)?);
+        } else {
+            trees.push(Arc::new(learner.finish(&root)?));
+        }
+        if kept == 0 {
+            let nodes = root.preorder()?;
+            let leaves = nodes.iter().filter(|(_, node)| node.is_leaf() && !learner.is_empty(node));
+            grower.leaves_per_case = LEAF_ALLOWANCE * leaves.count() as f64 / grower.rows;
+        }
+        kept += 1;
+        if kept == params.trials {
+            break;
+        }
+        let latest = Model {
+            schema: Arc::new(learner.schema.clone()),
+            impurity: Impurity::Entropy,
+            combine: combine(&sets[sets.len().saturating_sub(1)..]),
+            trees: trees.last().cloned().into_iter().collect(),
+        };
+        let choices = Predictor::from(latest).choices(learner.data.table, grower.job)?;
+        let left = Some(params.trials - kept).filter(|_| 2 * kept > params.trials);
+        trials.vote(&choices, learner.classes, left);
+        let [right, wrong] = trials.weigh(&choices);
+        let hopeless =
+            wrong >= MOST_WRONG_SHARE * trials.cases.len() as f64 || (kept > 1 && root.is_leaf());
+        if trials.cases.is_empty()
+            || (params.early_stopping && (wrong < LEAST_WRONG_WEIGHT || hopeless))
+        {
+            kept -= usize::from(hopeless && wrong >= LEAST_WRONG_WEIGHT);
+            break;
+        }
+        trials.shift(&choices, [right, wrong]);
+    }
+    // Two voters cannot outvote each other.
+    let kept = if kept > 2 { kept } else { 1 };
+    sets.truncate(kept);
+    trees.truncate(kept);
+    Ok((combine(&sets), trees))
+}
+
+impl Trials {
+    /// The weight up to which cases sit out growth.
+    fn trimmed(&self, rows: usize) -> f64 {
+        let trims = rows > MOST_UNTRIMMED_ROWS && self.easy_weight <= TRIMMED_WEIGHT;
+        if trims { self.easy_weight + LEAST_CASE_WEIGHT } else { 0.0 }
+    }
+
+    /// Counts a trial's votes, and drops the cases that the trials `left` could not put right.
+    fn vote(&mut self, choices: &[(u32, f64)], classes: usize, left: Option<usize>) {
+        self.cases.retain(|case| {
+            let (class, confidence) = choices[case.row as usize];
+            let votes = &mut self.votes[case.row as usize * classes..][..classes];
+            votes[class as usize] += confidence;
+            let own = votes[case.class as usize];
+            left.is_none_or(|left| votes.iter().all(|&other| other - own <= left as f64))
+        });
+    }
+
+    /// The weights of the right cases and the wrong ones.
+    fn weigh(&self, choices: &[(u32, f64)]) -> [f64; 2] {
+        self.cases.iter().fold([0.0; 2], |[right, wrong], case| {
+            let missed = f64::from(is_wrong(case, choices)) * case.weight;
+            [right + (case.weight - missed), wrong + missed]
+        })
+    }
+
+    fn shift(&mut self, choices: &[(u32, f64)], [right, wrong]: [f64; 2]) {
+        let missed = self.cases.iter().filter(|case| is_wrong(case, choices)).count() as f64;
+        let moved = if missed > 0.0 { (right - wrong).max(0.0) * WEIGHT_SHIFT } else { 0.0 };
+        let scale = self.cases.len() as f64 / (right + wrong);
+        let factor = (1.0 - moved / right.max(f64::MIN_POSITIVE)) * scale;
+        for case in &mut self.cases {
+            case.weight = match is_wrong(case, choices) {
+                true => (case.weight + moved / missed) * scale,
+                false => (case.weight * factor).max(LEAST_CASE_WEIGHT),
+            };
+        }
+        self.easy_weight = (self.easy_weight * factor).max(LEAST_CASE_WEIGHT);
+    }
+}
+
+fn is_wrong(case: &Case, choices: &[(u32, f64)]) -> bool {
+    choices[case.row as usize].0 != case.class
+}

@@ -1,0 +1,208 @@
+//! The cut that a numeric or ordered column offers, found by the sweep that CART uses.
+
+use fearless_simd::Simd;
+
+use super::cases::{Case, entropy};
+use super::choose::Offer;
+use super::constants::{BINARY_BRANCHES, EQUAL, MOST_SIDE_WEIGHT, SIDE_SHARE};
+use super::grow::Grower;
+use super::node::Test;
+use super::{Algorithm, Attribute, Learner};
+use crate::data::{NodeRows, Row, midpoint};
+use crate::error::Result;
+use crate::impurity::Impurity;
+use crate::lanes::{PADDING, log2};
+use crate::memory::provide;
+use crate::model::Fork;
+use crate::split::{BARRED, Objective, Statistics, Sweep};
+
+/// Some cases as the sweep takes them.
+#[derive(Default)]
+struct Rows {
+    list: Vec<Row>,
+    rows: NodeRows,
+    stats: Statistics,
+}
+
+impl Rows {
+    #[inline(always)]
+    fn summarise<S: Simd>(
+        &mut self,
+        simd: S,
+        classes: usize,
+        weights: Option<&[f64]>,
+    ) -> Result<()> {
+        let (impurity, classes) = (Impurity::Entropy, Some(classes as u32));
+        let objective = Objective { impurity, classes, weights, min_rows: 0, min_weight: 0.0 };
+        self.rows.load(&self.list)?;
+        self.stats.summarise(simd, &self.rows, &objective)
+    }
+}
+
+/// A node's cases, prepared once for all its columns.
+#[derive(Default)]
+pub struct Summary {
+    all: Rows,
+    /// By row of the table, unless every weight is 1.
+    weights: Vec<f64>,
+    weighted: bool,
+    total: f64,
+}
+
+impl Summary {
+    /// `cases` are in order of row, and not all of one class.
+    #[inline(always)]
+    pub fn load<S: Simd>(
+        &mut self,
+        simd: S,
+        cases: &[Case],
+        total: f64,
+        grower: &Grower,
+    ) -> Result<()> {
+        let rows = cases.iter().map(|case| Row::new(case.row as usize, 1, case.class.into()));
+        self.all.list.clear();
+        self.all.list.try_reserve(cases.len())?;
+        self.all.list.extend(rows);
+        (self.weighted, self.total) = (cases.iter().any(|case| case.weight != 1.0), total);
+        if self.weighted {
+            provide(&mut self.weights, grower.learner.data.rows())?;
+            cases.iter().for_each(|case| self.weights[case.row as usize] = case.weight);
+        }
+        let weights = self.weighted.then_some(&self.weights[..]);
+        self.all.summarise(simd, grower.learner.classes, weights)?;
+        self.all.stats.require(grower.least_side(total) - EQUAL);
+        Ok(())
+    }
+}
+
+#[derive(Default)]
+pub struct Cutter {
+    pub keys: Vec<u32>,
+    sweep: Sweep,
+    /// The cases whose values are known, if they are not all or have a limit of their own.
+    known: Rows,
+}
+
+impl Grower<'_> {
+    /// The weight that each side of a numeric cut needs.
+    fn least_side(&self, known: f64) -> f64 {
+        let share = (SIDE_SHARE * known / self.learner.classes as f64).min(MOST_SIDE_WEIGHT);
+        if self.algorithm() == Algorithm::Id3 { self.min_cases } else { self.min_cases.max(share) }
+    }
+}
+
+impl Cutter {
+    /// Reads a column's keys, and returns the least and the greatest.
+    #[inline(always)]
+    pub fn gather<S: Simd>(
+        &mut self,
+        simd: S,
+        learner: &Learner,
+        node: &Summary,
+        column: usize,
+    ) -> Result<[u32; 2]> {
+        provide(&mut self.keys, node.all.rows.len() + PADDING)?;
+        Ok(learner.data.gather(simd, column, &node.all.rows, &mut self.keys))
+    }
+
+    /// The cut of the gathered keys that gains most, charged for the choice (Quinlan 1996).
+    #[inline(always)]
+    pub fn offer<S: Simd>(
+        &mut self,
+        simd: S,
+        grower: &Grower,
+        node: &Summary,
+        column: usize,
+        [low, mut high]: [u32; 2],
+    ) -> Result<Option<Offer>> {
+        let (learner, algorithm) = (grower.learner, grower.algorithm());
+        let (values, ordered) = match &learner.attributes[column] {
+            Attribute::Numeric(values) => (values, false),
+            Attribute::Ordered(values, _) => (values, true),
+            Attribute::Nominal(_) => return Ok(None),
+        };
+        let (missing, mut stats) = (learner.data.columns[column].missing, &node.all.stats);
+        if high == missing || ordered {
+            high = self.keep_known(&node.all.list, missing)?;
+            let list = &self.known.list;
+            if low == high || list.iter().all(|row| row.target == list[0].target) {
+                return Ok(None);
+            }
+            self.known.summarise(
+                simd,
+                learner.classes,
+                node.weighted.then_some(&node.weights[..]),
+            )?;
+            let known = self.known.stats.real_weight();
+            let least = if ordered { grower.min_cases } else { grower.least_side(known) };
+            self.known.stats.require(least - EQUAL);
+            stats = &self.known.stats;
+        }
+        let (known, total) = (stats.real_weight(), node.total);
+        let counts_rows = matches!(algorithm, Algorithm::C45 | Algorithm::Part);
+        if counts_rows && (stats.rows as f64) < 2.0 * grower.least_side(known) - EQUAL {
+            return Ok(None);
+        }
+        let best = self.sweep.best_gain(simd, stats, &self.keys, [low, high])?;
+        if best == BARRED {
+            return Ok(None);
+        }
+        let tie = if algorithm == Algorithm::C50 { 0.0 } else { EQUAL * total / stats.unit };
+        let cut = self.sweep.locate(simd, stats, &self.keys, low, best - tie);
+        let (left, above) = stats.left_of(&self.keys, cut);
+        let span = |from: u32, to: u32| values[to as usize] / 2.0 - values[from as usize] / 2.0;
+        let choices = || self.sweep.admissible(stats, &self.keys) as f64;
+        let choices = match algorithm {
+            Algorithm::Id3 => 1.0,
+            Algorithm::C50 if !ordered => choices().min(span(low, high) / span(cut, above)),
+            _ => choices(),
+        };
+        let gain = (best * stats.unit - log2(choices)) / total;
+        if gain < EQUAL {
+            return Ok(None);
+        }
+        let (cut, threshold) = place(values, [cut, above], ordered, algorithm);
+        Ok(Some(Offer {
+            test: Test { column, fork: Fork::Threshold(threshold), cut, grouped: false },
+            gain,
+            split: entropy([left, known - left, total - known].into_iter()),
+            branches: BINARY_BRANCHES,
+        }))
+    }
+
+    /// Drops the keys that are `missing`, lists the other rows, and returns their greatest key.
+    #[inline(always)]
+    fn keep_known(&mut self, rows: &[Row], missing: u32) -> Result<u32> {
+        let list = &mut self.known.list;
+        list.try_reserve(rows.len().saturating_sub(list.len()))?;
+        list.resize(rows.len(), Row::default());
+        let mut kept = 0;
+        for (at, row) in rows.iter().enumerate() {
+            let key = self.keys[at];
+            (self.keys[kept], list[kept]) = (key, *row);
+            kept += usize::from(key != missing);
+        }
+        list.truncate(kept);
+        Ok(self.keys[..kept].iter().fold(0, |high, &key| high.max(key)))
+    }
+}
+
+/// A threshold between two keys, and the table's greatest key at or under it.
+fn place(
+    values: &[f64],
+    [below, above]: [u32; 2],
+    ordered: bool,
+    algorithm: Algorithm,
+) -> (u32, f64) {
+    let [low, high] = [below, above].map(|key| values[key as usize]);
+    if ordered {
+        return (above - 1, high - 1.0);
+    }
+    // A value at the midpoint is at it in any unit, however the two round.
+    let middle = midpoint(low, high);
+    let reach = middle + (high - middle).min(middle - low).min(f64::MAX) * 1e-7;
+    let between = &values[below as usize + 1..above as usize];
+    let key = below + between.partition_point(|&value| value <= reach) as u32;
+    let value = values[key as usize];
+    (key, if algorithm == Algorithm::Id3 { middle.max(value) } else { value })
+}

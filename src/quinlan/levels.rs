@@ -1,0 +1,126 @@
+//! The test that a column of categories offers.
+
+use super::cases::{Case, Counts, entropy};
+use super::choose::Offer;
+use super::constants::{BINARY_BRANCHES, EQUAL};
+use super::grow::Grower;
+use super::node::Test;
+use crate::data::sort::{entry, key, position};
+use crate::error::Result;
+use crate::memory::{collect, zeroed};
+use crate::model::{Fork, LevelMap};
+
+/// If more levels than this are absent from a node, they share one empty branch.
+const MOST_EMPTY_BRANCHES: usize = 64;
+
+/// Some of a column's keys, and the classes of their cases.
+pub struct Group {
+    pub keys: Vec<u32>,
+    pub counts: Counts,
+}
+
+/// A node's cases by level.
+pub struct Levels {
+    /// A group for each key present, in order.
+    pub groups: Vec<Group>,
+    /// The information and weight of the cases whose level is known, and the weight of all.
+    pub before: f64,
+    pub known: f64,
+    pub total: f64,
+}
+
+impl Levels {
+    /// `keys` are the cases', and none is above `high`.
+    pub fn new(
+        cases: &[Case],
+        keys: &[u32],
+        [high, missing]: [u32; 2],
+        all: &Counts,
+        classes: usize,
+    ) -> Result<Self> {
+        let mut present: Vec<(u32, Counts)> = Vec::new();
+        let cells = (high as usize + 1) * classes;
+        if cells <= 8 * cases.len() + 256 {
+            let mut sums: Vec<f64> = zeroed(cells)?;
+            for (case, &key) in cases.iter().zip(keys) {
+                sums[key as usize * classes + case.class as usize] += case.weight;
+            }
+            let counts = sums.chunks(classes).map(|sums| (0..).zip(sums.iter().copied()).collect());
+            present
+                .extend((0..).zip(counts).filter(|(_, counts): &(u32, Counts)| counts.total > 0.0));
+        } else {
+            let mut order = collect(
+                keys.iter()
+                    .zip(cases)
+                    .map(|(&key, case)| (entry(key, case.class as usize), case.weight)),
+            )?;
+            order.sort_by_key(|cell| cell.0);
+            let sum = |run: &[(u64, f64)]| {
+                (position(run[0].0) as u32, run.iter().map(|cell| cell.1).sum())
+            };
+            for run in order.chunk_by(|a, b| key(a.0) == key(b.0)) {
+                present.push((key(run[0].0), run.chunk_by(|a, b| a.0 == b.0).map(sum).collect()));
+            }
+        }
+        let unknown = present.pop_if(|(key, _)| *key == missing).unwrap_or_default().1;
+        let known = all.plus(&unknown, -1.0);
+        let groups = present.into_iter().map(|(key, counts)| Group { keys: vec![key], counts });
+        Ok(Self {
+            groups: groups.collect(),
+            before: known.information(),
+            known: known.total,
+            total: all.total,
+        })
+    }
+
+    /// The gain and the split information of the groups as they stand.
+    pub fn assess(&self) -> (f64, f64) {
+        let after: f64 = self.groups.iter().map(|group| group.counts.information()).sum();
+        let weights = self.groups.iter().map(|group| group.counts.total);
+        ((self.before - after) / self.total, entropy(weights.chain([self.total - self.known])))
+    }
+
+    pub fn holding(&self, weight: f64) -> usize {
+        self.groups.iter().filter(|group| group.counts.total >= weight - EQUAL).count()
+    }
+}
+
+/// A branch for each group of keys. The levels in none go with the pooled ones, whose key is
+/// `levels`, or else share one more branch.
+pub fn by_groups<'k>(groups: impl ExactSizeIterator<Item = &'k [u32]>, levels: u32) -> LevelMap {
+    let mut branches = groups.len() as u32;
+    let each =
+        groups.zip(0..).flat_map(|(keys, branch)| keys.iter().map(move |&key| (key, branch)));
+    let mut listed: Vec<_> = each.collect();
+    listed.sort_unstable();
+    let other = match listed.last() {
+        Some(&(key, branch)) if key == levels => branch,
+        _ if listed.len() == levels as usize => 0,
+        _ => {
+            branches += 1;
+            branches - 1
+        }
+    };
+    LevelMap { listed, other, branches }
+}
+
+impl Grower<'_> {
+    pub fn offer_levels(&self, column: usize, levels: Levels) -> Option<Offer> {
+        let declared = self.learner.schema.levels[column]?;
+        if self.learner.params.subset && declared > 2 {
+            return self.offer_subsets(column, declared, levels);
+        }
+        if levels.holding(self.min_cases) < 2 {
+            return None;
+        }
+        let ((gain, split), groups) = (levels.assess(), &levels.groups);
+        let pooled = groups[groups.len() - 1].keys[0] == declared;
+        let map = if pooled || declared as usize > groups.len() + MOST_EMPTY_BRANCHES {
+            by_groups(groups.iter().map(|group| &group.keys[..]), declared)
+        } else {
+            LevelMap { listed: (0..declared).zip(0..).collect(), other: 0, branches: declared }
+        };
+        let test = Test { column, fork: Fork::Levels(map), cut: 0, grouped: false };
+        Some(Offer { test, gain, split, branches: (declared as usize + 1).max(BINARY_BRANCHES) })
+    }
+}
