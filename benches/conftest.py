@@ -9,7 +9,7 @@ import pytest
 import measure
 import tables
 
-ROWS = []
+ROWS, NOTES = [], []
 
 
 def pytest_addoption(parser):
@@ -51,6 +51,12 @@ def fitted(name):
         return latest[key]
 
     return get
+
+
+@pytest.fixture
+def note():
+    """Add a line to the summary."""
+    return NOTES.append
 
 
 @pytest.fixture
@@ -97,3 +103,4 @@ def pytest_terminal_summary(terminalreporter):
     write("\nGeometric mean of time over treers' time, on the headline tables:")
     for (work, threads, library), each in ratios.items():
         write(f"{work:<20}{threads} thread(s)  {library:<22}{statistics.geometric_mean(each):8.1f}")
+    write("\n".join(["", *NOTES]))

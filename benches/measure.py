@@ -6,6 +6,7 @@ import gc
 import os
 import re
 import time
+import timeit
 from pathlib import Path
 
 import numpy as np
@@ -50,6 +51,19 @@ def resident_bytes():
     return status_bytes("VmRSS")
 
 
+def reset_peak():
+    """Start measuring peak memory, and return what is resident now."""
+    resident = resident_bytes()
+    Path("/proc/self/clear_refs").write_text("5")
+    return resident
+
+
+def best(call, seconds=1.0):
+    """The shortest of as many runs as fit in about `seconds`."""
+    times = timeit.repeat(call, number=1, repeat=1)
+    return min(times + timeit.repeat(call, number=1, repeat=min(int(seconds / times[0]), 200)))
+
+
 def run(benchmark, call, seconds, most_rounds=2000):
     """Time `call` for about `seconds`, note the memory of one call, and return its result.
 
@@ -61,8 +75,7 @@ def run(benchmark, call, seconds, most_rounds=2000):
         state["result"] = call()
 
     def setup():
-        state["before"] = resident_bytes()
-        Path("/proc/self/clear_refs").write_text("5")
+        state["before"] = reset_peak()
 
     benchmark.pedantic(target, setup=setup)
     benchmark.extra_info["peak"] = status_bytes("VmHWM") - state["before"]

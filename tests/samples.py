@@ -12,6 +12,7 @@ KINDS = [
 ]
 CLASSIFIERS = [kind for kind in KINDS if is_classifier(kind())]
 REGRESSORS = [kind for kind in KINDS if kind not in CLASSIFIERS]
+QUINLAN = [kind for kind in KINDS if "min_cases" in kind().get_params()]
 
 every_kind = pytest.mark.parametrize("kind", KINDS)
 every_classifier = pytest.mark.parametrize("kind", CLASSIFIERS)

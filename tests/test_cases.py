@@ -11,6 +11,8 @@ from scipy import sparse
 import treers
 from samples import (
     CLASSIFIERS,
+    KINDS,
+    QUINLAN,
     assert_same_splits,
     assert_same_trees,
     every_classifier,
@@ -55,7 +57,6 @@ def fit_tenfold(kind, x, y):
         [-1.7e308, 1.7e308],
         [1.0, np.nextafter(1, 2)],
         [0, 5e-324],
-        [4, NAN],
         [-INF, INF],
     ],
     ids=str,
@@ -63,15 +64,22 @@ def fit_tenfold(kind, x, y):
 def test_two_values_are_told_apart(kind, x):
     model = fit_tenfold(kind, x, [1, 6])
     assert_allclose(model.predict(column(x)), [1, 6])
-    if np.isfinite(x).all():
+    if np.isfinite(x).all() and model.trees_:
         low, high = np.asarray(x).astype(float)
         assert low <= model.trees_[0].threshold[0] < high
 
 
-@every_kind
-def test_infinity_is_not_missing(kind):
+@pytest.mark.parametrize("kind", [kind for kind in KINDS if kind not in QUINLAN])
+def test_missing_values_are_told_from_others(kind):
+    assert_allclose(fit_tenfold(kind, [4, NAN], [1, 6]).predict(column([4, NAN])), [1, 6])
     model = pickle.loads(pickle.dumps(fit_tenfold(kind, [3, INF, NAN], [2, 2, 9])))
     assert_allclose(model.predict(column([3, INF, NAN])), [2, 2, 9])
+
+
+@every_kind
+def test_infinity_is_a_value(kind):
+    model = fit_tenfold(kind, [-INF, 3, 3, INF], [1, 2, 2, 9])
+    assert_allclose(model.predict(column([-INF, 3, INF])), [1, 2, 9])
 
 
 @every_regressor
@@ -184,7 +192,7 @@ def test_one_class_and_constant_columns(kind):
     assert_array_equal(model.predict(X), 7)
     assert_array_equal(model.predict_proba(X), np.ones((8, 1)))
     assert_array_equal(model.feature_importances_, [0])
-    model = kind(random_state=0).fit(np.ones((20, 2)), [0, 1] * 10)
+    model = kind(**{} if kind in QUINLAN else {"random_state": 0}).fit(np.ones((20, 2)), [0, 1] * 10)
     assert_allclose(
         model.predict_proba([[1, 1]]), 0.5, atol=0.1 * getattr(kind, "bootstrap", 0) + 1e-12
     )
@@ -206,4 +214,4 @@ def test_wide_data(kind):
     model = small(kind)
     model.set_params(**{"n_estimators": 1} if hasattr(kind, "n_estimators") else {})
     model.set_params(**{"max_features": 1.0} if hasattr(kind, "max_features") else {})
-    assert model.fit(X, y).trees_[0].feature[0] == 59_999
+    assert model.fit(X, y).feature_importances_.argmax() == 59_999

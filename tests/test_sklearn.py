@@ -15,16 +15,19 @@ from sklearn.preprocessing import StandardScaler
 from sklearn.utils.estimator_checks import check_class_weight_classifiers, parametrize_with_checks
 
 import treers
-from samples import KINDS, mixed_frame, small
+from samples import KINDS, QUINLAN, mixed_frame, small
 
 
 def expected_failures(estimator):
     if isinstance(estimator, treers.AdaBoostClassifier):
         reason = "the check needs min_weight_fraction_leaf, and cannot reach the stump's"
         return {"check_class_weight_classifiers": reason}
-    if not getattr(estimator, "bootstrap", isinstance(estimator, treers.AdaBoostRegressor)):
+    if getattr(estimator, "min_cases", 0) > 1:
+        reason = "min_cases is in weights of mean 1, so repeated rows count for more"
+    elif getattr(estimator, "bootstrap", isinstance(estimator, treers.AdaBoostRegressor)):
+        reason = "a bootstrap of weighted rows is another random sample than one of repeated rows"
+    else:
         return {}
-    reason = "a bootstrap of weighted rows is another random sample than one of repeated rows"
     return {
         f"check_sample_weight_equivalence_on_{form}_data": reason for form in ("dense", "sparse")
     }
@@ -40,7 +43,7 @@ def test_adaboost_passes_the_class_weight_check_with_its_leaf_limit():
     check_class_weight_classifiers("AdaBoost", small(treers.AdaBoostClassifier, estimator=stump))
 
 
-@pytest.mark.parametrize("kind", [kind for kind in KINDS if "Gradient" not in kind.__name__])
+@pytest.mark.parametrize("kind", [kind for kind in KINDS if kind not in QUINLAN and "Gradient" not in kind.__name__])
 def test_parameters_have_scikit_learns_names_defaults_and_positions(kind):
     module = sklearn.tree if hasattr(sklearn.tree, kind.__name__) else sklearn.ensemble
     ours = inspect.signature(kind).parameters

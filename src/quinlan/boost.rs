@@ -39,7 +39,7 @@ pub fn fit(mut grower: Grower, cases: Vec<Case>) -> Result<(Combine, Vec<Arc<Tre
             collect(trials.cases.iter().map(|case| case.times(costs.factor(case.class))))?;
         let root = grower.tree(&mut cases, trials.trimmed(learner.data.rows()))?;
         if params.rules {
-            sets.push(grower.rule_set(&root, &mut cases)?);
+            sets.push(grower.rule_set(&root, &cases)?);
         } else {
             trees.push(Arc::new(learner.finish(&root)?));
         }

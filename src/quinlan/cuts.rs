@@ -163,7 +163,7 @@ impl Cutter {
         }
         let (cut, threshold) = place(values, [cut, above], ordered, algorithm);
         Ok(Some(Offer {
-            test: Test { column, fork: Fork::Threshold(threshold), cut, grouped: false },
+            test: Test { column, fork: Fork::Threshold(threshold), cut },
             gain,
             split: entropy([left, known - left, total - known].into_iter()),
             branches: BINARY_BRANCHES,

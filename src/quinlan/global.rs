@@ -1,9 +1,10 @@
 //! C5.0's last passes over a tree: pruning it as a whole, and merging like leaves.
 
 use super::Learner;
-use super::constants::EQUAL;
+
+use super::cases::Case;
 use super::grow::Grower;
-use super::node::Node;
+use super::node::{Node, Test};
 use crate::error::Result;
 use crate::memory::collect;
 use crate::model::Fork;
@@ -21,8 +22,11 @@ struct Subtree {
 
 impl Grower<'_> {
     /// Spends one standard error of the training errors on the subtrees that save fewest for each
-    /// leaf. Tied subtrees go together if the cases have `whole` weights, and otherwise in turn.
-    pub fn prune_globally(&self, root: &mut Node, whole: bool) -> Result<()> {
+    /// leaf. Tied subtrees go together. Errors are taken in single precision, as C5.0 has them, since
+    /// it is their rounding that parts most ties between fractional weights.
+    pub fn prune_globally(&self, root: &mut Node, cases: &[Case]) -> Result<()> {
+        let errors =
+            |node: &Node| f64::from(node.counts.total as f32 - node.counts.majority().1 as f32);
         let nodes = root.preorder()?;
         let mut all = collect(nodes.iter().map(|&(parent, node)| Subtree {
             parent,
@@ -33,8 +37,8 @@ impl Grower<'_> {
         }))?;
         for at in (0..all.len()).rev() {
             let (parent, node) = nodes[at];
-            let below: f64 = node.children.iter().map(|child| child.counts.errors()).sum();
-            all[at].price += if node.is_leaf() { 0.0 } else { node.counts.errors() - below };
+            let below: f64 = node.children.iter().map(errors).sum();
+            all[at].price += if node.is_leaf() { 0.0 } else { errors(node) - below };
             if at > 0 {
                 let Subtree { nodes, price, leaves, .. } = all[at];
                 let parent = &mut all[parent];
@@ -42,14 +46,11 @@ impl Grower<'_> {
                     (parent.nodes + nodes, parent.price + price, parent.leaves + leaves);
             }
         }
-        let errors = (root.counts.errors() - all[0].price).max(0.0);
+        let errors = self.training_errors(root, cases)?;
         let mut budget = (errors * (1.0 - errors / self.rows)).max(0.0).sqrt();
         loop {
             self.job.check()?;
-            let mut cheapest = cheapest(&all, budget);
-            if !whole || root.blended {
-                cheapest.truncate(1);
-            }
+            let cheapest = cheapest(&all, budget);
             budget -= cheapest.iter().map(|&at| all[at].price).sum::<f64>();
             if cheapest.is_empty() || budget < 0.0 {
                 break;
@@ -74,10 +75,9 @@ fn cheapest(all: &[Subtree], budget: f64) -> Vec<usize> {
     while let Some(subtree) = all.get(at) {
         if subtree.leaves > 1.0 && subtree.price <= budget {
             let rate = subtree.price / (subtree.leaves - 1.0);
-            if rate < least - EQUAL {
+            if rate < least {
                 (tied, least) = (vec![at], rate);
-            } else if rate <= least + EQUAL
-                && tied.last().is_some_and(|&last| at >= last + all[last].nodes)
+            } else if rate == least && tied.last().is_some_and(|&last| at >= last + all[last].nodes)
             {
                 tied.push(at);
             }
@@ -100,11 +100,11 @@ fn cut(all: &mut [Subtree], mut at: usize) {
 }
 
 impl Learner<'_> {
-    /// Merges the leaves of one class under each test of subsets.
+    /// Merges the leaves of one class under each test of levels.
     pub(super) fn merge_leaves(&self, root: &mut Node) {
         let mut pending = vec![root];
         while let Some(node) = pending.pop() {
-            if node.test.as_ref().is_some_and(|test| test.grouped) {
+            if let Some(Test { fork: Fork::Levels(_), .. }) = node.test {
                 self.merge_children(node);
             }
             pending.extend(&mut node.children);

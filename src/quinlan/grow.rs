@@ -72,9 +72,11 @@ impl<'a> Grower<'a> {
             self.prune(&mut root, cases, self.algorithm() == Algorithm::C50 && first_trial)?;
         }
         if params.global_pruning && params.costs.is_none() {
-            self.prune_globally(&mut root, cases.iter().all(|case| case.weight.fract() == 0.0))?;
+            self.prune_globally(&mut root, cases)?;
         }
-        self.learner.merge_leaves(&mut root);
+        if self.algorithm() == Algorithm::C50 {
+            self.learner.merge_leaves(&mut root);
+        }
         if params.soft_thresholds {
             self.soften(&mut root, cases)?;
         }

@@ -11,6 +11,7 @@ mod costs;
 mod cuts;
 mod global;
 mod grow;
+mod judge;
 mod levels;
 mod node;
 mod part;

@@ -16,8 +16,6 @@ pub struct Test {
     pub fork: Fork,
     /// With a threshold, keys above this one go right.
     pub cut: u32,
-    /// Its branches are subsets of levels.
-    pub grouped: bool,
 }
 
 impl Test {
@@ -83,12 +81,6 @@ impl Node {
             push(&mut all, (parent, node))?;
         }
         Ok(all)
-    }
-
-    /// The training errors of its leaves.
-    pub fn training_errors(&self) -> Result<f64> {
-        let leaves = self.preorder()?.into_iter().filter(|(_, node)| node.is_leaf());
-        Ok(leaves.map(|(_, leaf)| leaf.counts.errors()).sum())
     }
 
     /// Which of a table's columns it tests.

@@ -4,8 +4,8 @@
 use super::Attribute;
 use super::cases::Case;
 use super::grow::Grower;
+use super::judge::Judge;
 use super::node::Node;
-use super::winnow::Judge;
 use crate::error::Result;
 use crate::memory::collect;
 use crate::model::Fork;
@@ -48,6 +48,7 @@ impl Grower<'_> {
             passed.sort_by(|a, b| (sign * a.0).total_cmp(&(sign * b.0)));
             let (mut blender, mut missed) = (Blender::default(), [0.0; 2]);
             for run in passed.chunk_by(|a, b| a.0 == b.0).take_while(|run| run[0].0.abs() < 1e300) {
+                bounds[side] = run[0].0;
                 for (_, case) in run {
                     for (missed, child) in missed.iter_mut().zip(children.clone()) {
                         let wrong = judge.classify(&mut blender, child, case, None) != case.class;
@@ -58,7 +59,6 @@ impl Grower<'_> {
                 if wrong > 2.0 * right + 1.0 || wrong - right > deviation {
                     break;
                 }
-                bounds[side] = run[0].0;
             }
         }
         let ([low, high], threshold) = (bounds, *threshold);

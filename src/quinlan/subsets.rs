@@ -88,7 +88,7 @@ impl Grower<'_> {
         let Choice { groups, gain, split, .. } = best?;
         let map = by_groups(groups.iter().map(Vec::as_slice), declared);
         let branches = map.branches as usize;
-        let test = Test { column, fork: Fork::Levels(map), cut: 0, grouped: true };
+        let test = Test { column, fork: Fork::Levels(map), cut: 0 };
         Some(Offer { test, gain, split, branches })
     }
 

@@ -7,5 +7,6 @@ from .adaboost import AdaBoost
 from .boosting import Boosting
 from .cart import Cart
 from .forest import Forest
+from .quinlan import C45, Id3
 
-__all__ = ["AdaBoost", "Boosting", "Cart", "Forest"]
+__all__ = ["C45", "AdaBoost", "Boosting", "Cart", "Forest", "Id3"]

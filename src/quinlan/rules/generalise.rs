@@ -215,6 +215,7 @@ impl Generaliser {
         let Some(length) = length.filter(|_| lifts) else { return Ok(None) };
         let cover: Cover =
             failing(left, 0, spare, None).map(|(word, bits)| (word as u32, bits)).collect();
+        let plain = layout.without_costs(&cover, class).unwrap_or(covered);
         Ok(Some(Candidate {
             conditions: conditions
                 .iter()
@@ -223,7 +224,7 @@ impl Generaliser {
             class,
             cover,
             correct: covered[0] - covered[1],
-            vote: (confidence(covered) * VOTE_SCALE).round() as i32,
+            vote: (confidence(plain) * VOTE_SCALE).round() as i32,
             length: length + log2(conditions.len() as f64),
         }))
     }
@@ -259,6 +260,16 @@ fn information([weight, errors]: [f64; 2], prior: f64, total: f64) -> f64 {
 }
 
 impl Layout<'_> {
+    /// A rule's weight and errors as its vote counts them, if costs made a difference.
+    fn without_costs(&self, cover: &Cover, class: u32) -> Option<[f64; 2]> {
+        let learner = self.grower.learner;
+        let each = places(cover).map(|at| &self.cases[at]).map(|case| {
+            let weight = case.weight / learner.costs.factor(case.class);
+            [weight, weight * f64::from(case.class != class)]
+        });
+        learner.params.costs.is_some().then(|| each.fold([0.0; 2], add))
+    }
+
     /// A branch's keys, less the levels that no covered case has.
     fn narrowed(&self, branch: usize, cover: &Cover) -> Keys {
         let Branch { keys, test, .. } = &self.branches[branch];

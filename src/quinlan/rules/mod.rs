@@ -54,7 +54,7 @@ fn places(cover: &Cover) -> impl Iterator<Item = usize> {
 impl Grower<'_> {
     /// `cases` come as pruning left them, with those of a leaf side by side, so that a rule's
     /// cases fill few words.
-    pub fn rule_set(&self, root: &Node, cases: &mut [Case]) -> Result<RuleSet> {
+    pub fn rule_set(&self, root: &Node, cases: &[Case]) -> Result<RuleSet> {
         let (learner, branches) = (self.learner, &self.branches(root)?);
         let layout = Layout::new(self, cases, &root.counts, branches)?;
         let mut proposals: Vec<_> = (0..branches.len()).collect();
@@ -77,7 +77,8 @@ impl Grower<'_> {
             }
         }
         let classes = learner.classes as f64;
-        let rate = (root.training_errors()? + classes - 1.0) / (cases.len() as f64 + classes);
+        let rate =
+            (self.training_errors(root, cases)? + classes - 1.0) / (cases.len() as f64 + classes);
         let rate = if rate > 0.5 { WORST_ERROR_RATE } else { rate };
         let (chosen, uncovered) = select::choose(self, cases, &candidates, rate)?;
 
