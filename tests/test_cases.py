@@ -192,7 +192,9 @@ def test_one_class_and_constant_columns(kind):
     assert_array_equal(model.predict(X), 7)
     assert_array_equal(model.predict_proba(X), np.ones((8, 1)))
     assert_array_equal(model.feature_importances_, [0])
-    model = kind(**{} if kind in QUINLAN else {"random_state": 0}).fit(np.ones((20, 2)), [0, 1] * 10)
+    model = kind(**{} if kind in QUINLAN else {"random_state": 0}).fit(
+        np.ones((20, 2)), [0, 1] * 10
+    )
     assert_allclose(
         model.predict_proba([[1, 1]]), 0.5, atol=0.1 * getattr(kind, "bootstrap", 0) + 1e-12
     )

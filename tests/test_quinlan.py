@@ -139,7 +139,16 @@ def test_a_soft_threshold_blends_nearby_values():
 
 @pytest.mark.parametrize(("rules", "second"), [(False, 62.5), (True, 25)])
 def test_attribute_usage_counts_rows_in_which_a_column_is_known_and_tested(rules, second):
-    X = [[0, 0, 5], [0, 1, 5], [1, 0, 5], [1, 0, 5], [1, 0, 5], [1, 1, 5], [1, 1, 5], [0, 1, 5]] * 20
+    X = [
+        [0, 0, 5],
+        [0, 1, 5],
+        [1, 0, 5],
+        [1, 0, 5],
+        [1, 0, 5],
+        [1, 1, 5],
+        [1, 1, 5],
+        [0, 1, 5],
+    ] * 20
     model = C50Classifier(rules=rules).fit(X, [0, 0, 1, 1, 1, 2, 2, 0] * 20)
     assert model.attribute_usage_.tolist() == [100, second, 0]
 

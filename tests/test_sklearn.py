@@ -43,7 +43,9 @@ def test_adaboost_passes_the_class_weight_check_with_its_leaf_limit():
     check_class_weight_classifiers("AdaBoost", small(treers.AdaBoostClassifier, estimator=stump))
 
 
-@pytest.mark.parametrize("kind", [kind for kind in KINDS if kind not in QUINLAN and "Gradient" not in kind.__name__])
+@pytest.mark.parametrize(
+    "kind", [kind for kind in KINDS if kind not in QUINLAN and "Gradient" not in kind.__name__]
+)
 def test_parameters_have_scikit_learns_names_defaults_and_positions(kind):
     module = sklearn.tree if hasattr(sklearn.tree, kind.__name__) else sklearn.ensemble
     ours = inspect.signature(kind).parameters

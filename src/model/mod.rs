@@ -120,6 +120,16 @@ impl Model {
         }
     }
 
+    /// Which columns the trees or rules test.
+    pub fn tested(&self) -> Vec<bool> {
+        let mut tested = vec![false; self.schema.levels.len()];
+        let splits = self.trees.iter().flat_map(|tree| tree.nodes()).filter(|node| !node.is_leaf());
+        let rules = self.rule_sets().iter().flat_map(|set| &set.rules);
+        let conditions = rules.flat_map(|rule| &rule.conditions).map(|each| each.column as usize);
+        splits.map(Node::column).chain(conditions).for_each(|column| tested[column] = true);
+        tested
+    }
+
     /// Roughly the tests that a row meets.
     pub fn steps(&self) -> usize {
         10 * self.trees.len() + self.rule_sets().iter().map(|set| set.rules.len()).sum::<usize>()

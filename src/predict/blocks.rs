@@ -71,6 +71,13 @@ impl<'a> Rows<'a> {
         self.table.get(self.range.start + row, column)
     }
 
+    /// Whether a row might take several branches of a tree.
+    pub fn may_blend(&self) -> bool {
+        let trees = &self.model.trees;
+        trees.iter().any(|tree| tree.blends())
+            && (trees.iter().any(|tree| tree.is_soft()) || self.table.has_gaps(self.range.clone()))
+    }
+
     /// Like [`Self::walk`], but reports what a tree says, which may be a blend of its leaves, and
     /// the [support](crate::model::Tree::support) for it.
     #[inline]
@@ -80,10 +87,7 @@ impl<'a> Rows<'a> {
         mut report: impl FnMut(usize, usize, &Leaf, f64),
     ) -> Result<()> {
         let trees = &self.model.trees;
-        let blends = trees.iter().any(|tree| tree.blends());
-        if !blends
-            || !(trees.iter().any(|tree| tree.is_soft()) || self.table.has_gaps(self.range.clone()))
-        {
+        if !self.may_blend() {
             return self.walk(wanted, |at, row, node| {
                 report(at, row, &trees[at].leaf(node), trees[at].support(trees[at].number(node)))
             });

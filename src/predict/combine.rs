@@ -36,7 +36,7 @@ pub fn raw(model: &Model, rows: &Rows, out: &mut [f64]) -> Result<()> {
             Ok(())
         }
         Combine::Confidence { .. } | Combine::RuleList(_) | Combine::RuleVotes(_) => {
-            out.copy_from_slice(&Verdicts::new(model, rows)?.raw);
+            out.copy_from_slice(&Verdicts::new(model, rows, true)?.raw);
             Ok(())
         }
         Combine::Median { weights } => {

@@ -85,7 +85,11 @@ impl Predictor {
         pick: impl Fn(Verdicts) -> Vec<T> + Sync,
     ) -> Result<Vec<T>> {
         blocks::for_each(&self.model, table, width, false, job, |rows, out| {
-            out.copy_from_slice(&pick(Verdicts::new(&self.model, rows)?));
+            out.copy_from_slice(&pick(Verdicts::new(
+                &self.model,
+                rows,
+                width > 1 || self.model.outputs() == 1,
+            )?));
             Ok(())
         })
     }
@@ -98,10 +102,18 @@ impl Predictor {
     /// For each column, the share of rows in which it is known and tested.
     pub fn usage(&self, table: &Table, job: &Job) -> Result<Vec<f64>> {
         let (rows, columns) = table.shape();
-        let totals = Mutex::new(zeroed::<usize>(columns)?);
-        blocks::for_each::<()>(&self.model, table, 1, true, job, |rows, _| {
-            let counts = usage::count(&self.model, rows)?;
-            lock(&totals).iter_mut().zip(counts).for_each(|(total, count)| *total += count);
+        let (totals, tested) = (Mutex::new(zeroed::<usize>(columns)?), self.model.tested());
+        blocks::for_each::<()>(&self.model, table, 1, false, job, |rows, _| {
+            for first in (0..columns)
+                .step_by(64)
+                .filter(|&first| tested[first..].iter().take(64).any(|&any| any))
+            {
+                let counts = usage::count(&self.model, rows, first)?;
+                lock(&totals)[first..]
+                    .iter_mut()
+                    .zip(counts)
+                    .for_each(|(total, count)| *total += count);
+            }
             Ok(())
         })?;
         Ok(lock(&totals).iter().map(|&total| total as f64 / rows as f64).collect())

@@ -3,41 +3,57 @@
 use super::blend::Blender;
 use super::blocks::Rows;
 use crate::error::Result;
+use crate::lanes::ones;
 use crate::memory::zeroed;
 use crate::model::Model;
 
-/// For each column, the rows in which it is known and tested: on a path, or in a rule that fires.
-pub fn count(model: &Model, rows: &Rows) -> Result<Vec<usize>> {
-    let width = model.schema.levels.len();
-    let mut counts: Vec<usize> = zeroed(width)?;
-    // For each column, a bit for each of the latest rows.
-    let (mut used, mut touched) = (zeroed::<u64>(width)?, Vec::new());
-    let mut blender = Blender::default();
-    let sets = model.rule_sets();
-    rows.tiles(sets, |tile, range| {
-        let mut mark = |column: usize, row: usize| {
-            touched.extend((used[column] == 0).then_some(column));
-            used[column] |= 1 << row;
-        };
-        for set in sets {
-            tile.cover(&set.rules, |rule, row, _| {
-                rule.conditions.iter().for_each(|condition| mark(condition.column as usize, row))
-            });
-        }
-        for tree in &model.trees {
-            for row in range.clone() {
-                let value = |column| rows.value(row, column);
-                blender.visit(tree, 0, value, |at, _| {
-                    let node = &tree.nodes()[at];
-                    if !node.is_leaf() && !value(node.column()).is_nan() {
-                        mark(node.column(), row - range.start);
-                    }
+/// For each of 64 columns from `first` on, the rows in which it is known and tested: on a path, or
+/// in a rule that fires.
+pub fn count(model: &Model, rows: &Rows, first: usize) -> Result<[usize; 64]> {
+    let bit = |column: usize| 1u64.unbounded_shl(column.wrapping_sub(first).min(64) as u32);
+    let (mut used, sets) = (zeroed::<u64>(rows.range.len())?, model.rule_sets());
+    if !sets.is_empty() {
+        rows.tiles(sets, |tile, range| {
+            for set in sets {
+                tile.cover(&set.rules, |rule, row, _| {
+                    let columns = rule.conditions.iter().map(|condition| condition.column as usize);
+                    columns.for_each(|column| used[range.start + row] |= bit(column));
                 });
             }
+        })?;
+    } else if rows.may_blend() {
+        let mut blender = Blender::default();
+        for (row, used) in used.iter_mut().enumerate() {
+            for tree in &model.trees {
+                blender.visit(
+                    tree,
+                    0,
+                    |column| rows.value(row, column),
+                    |at, _| {
+                        let node = &tree.nodes()[at];
+                        if !node.is_leaf() && !rows.value(row, node.column()).is_nan() {
+                            *used |= bit(node.column());
+                        }
+                    },
+                );
+            }
         }
-        for column in touched.drain(..) {
-            counts[column] += std::mem::take(&mut used[column]).count_ones() as usize;
+    } else {
+        let mut above = Vec::new();
+        for tree in &model.trees {
+            let mut own: Vec<u64> = zeroed(tree.nodes().len())?;
+            for (at, node) in tree.nodes().iter().enumerate() {
+                let columns = own[at] | bit(node.column());
+                own[tree.children(at)].fill(columns);
+            }
+            above.push(own);
         }
-    })?;
+        rows.walk(
+            |_, _| true,
+            |tree, row, leaf| used[row] |= above[tree][model.trees[tree].number(leaf)],
+        )?;
+    }
+    let mut counts = [0; 64];
+    used.into_iter().flat_map(ones).for_each(|column| counts[column] += 1);
     Ok(counts)
 }

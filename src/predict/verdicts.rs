@@ -51,9 +51,11 @@ pub fn majority(prior: &[f64]) -> usize {
 }
 
 impl Verdicts {
-    pub fn new(model: &Model, rows: &Rows) -> Result<Self> {
+    /// Unless they are wanted `in_full`, only the choices may be there.
+    pub fn new(model: &Model, rows: &Rows, in_full: bool) -> Result<Self> {
         let (len, classes) = (rows.range.len(), model.outputs());
-        let (raw, chances) = (zeroed(len * classes)?, zeroed(len * classes)?);
+        let cells = if in_full || model.trees.len() != 1 { len * classes } else { 0 };
+        let (raw, chances) = (zeroed(cells)?, zeroed(cells)?);
         let mut all = Self { classes, raw, chances, choices: zeroed(len)? };
         match &model.combine {
             Combine::Confidence { prior, costs } => {
@@ -96,7 +98,9 @@ impl Verdicts {
             |_, row, leaf, support| {
                 let (class, confidence) = decide(leaf, prior, default, costs);
                 self.choices[row] = (class as u32, confidence);
-                let raw = &mut self.raw[row * classes..][..classes];
+                let Some(raw) = self.raw.get_mut(row * classes..(row + 1) * classes) else {
+                    return;
+                };
                 let smoothed =
                     |class: usize, share: f64| (support * share + prior[class]) / (support + 1.0);
                 if trees > 1 {

@@ -1,5 +1,7 @@
 //! Rows with weights, which a missing value divides among branches (Quinlan 1993, chapter 3).
 
+use smallvec::{SmallVec, smallvec};
+
 use super::Learner;
 use super::node::Test;
 use crate::error::Result;
@@ -20,28 +22,42 @@ impl Case {
     }
 }
 
+/// Most nodes have few classes.
+type Each = SmallVec<[(u32, f64); 8]>;
+
 /// The weight of each class present, in rising order of class.
 #[derive(Clone, Default)]
 pub struct Counts {
-    pub each: Vec<(u32, f64)>,
+    pub each: Each,
     pub total: f64,
 }
 
 impl FromIterator<(u32, f64)> for Counts {
     fn from_iter<I: IntoIterator<Item = (u32, f64)>>(classes: I) -> Self {
-        let each: Vec<_> = classes.into_iter().filter(|class| class.1 > 0.0).collect();
+        let each: Each = classes.into_iter().filter(|class| class.1 > 0.0).collect();
         Self { total: each.iter().fold(0.0, |sum, class| sum + class.1), each }
     }
 }
 
 impl Counts {
     pub fn of(cases: &[Case], classes: usize) -> Self {
-        // Alternate cases have sums of their own, so that additions to one class overlap.
-        let mut sums = vec![[0.0; 2]; if cases.is_empty() { 0 } else { classes }];
-        for (at, case) in cases.iter().enumerate() {
-            sums[case.class as usize][at % 2] += case.weight;
+        if cases.len() <= (classes / 4).min(32) {
+            let mut each = SmallVec::<[(u32, f64); 32]>::new();
+            for case in cases {
+                match each.iter().position(|own| own.0 >= case.class) {
+                    Some(at) if each[at].0 == case.class => each[at].1 += case.weight,
+                    at => each.insert(at.unwrap_or(each.len()), (case.class, case.weight)),
+                }
+            }
+            return each.into_iter().collect();
         }
-        (0..).zip(sums).map(|(class, [even, odd])| (class, even + odd)).collect()
+        // Cases take turns among a few sums, so that additions to one class overlap.
+        let mut sums: SmallVec<[[f64; 4]; 32]> = smallvec![[0.0; 4]; classes];
+        let sums = &mut sums[..];
+        for (at, case) in cases.iter().enumerate() {
+            sums[case.class as usize][at % 4] += case.weight;
+        }
+        (0..).zip(sums).map(|(class, [a, b, c, d])| (class, (*a + *b) + (*c + *d))).collect()
     }
 
     /// Each class present in either, with its weight in both.
@@ -83,7 +99,7 @@ pub fn entropy(weights: impl Iterator<Item = f64> + Clone) -> f64 {
 
 /// Where a test has put a node's cases: each branch's in turn, then those with a missing value.
 pub struct Division {
-    sizes: Vec<usize>,
+    sizes: Sizes,
     /// Each branch's share of the known weight, if any case is missing.
     pub shares: Vec<f64>,
 }
@@ -107,30 +123,49 @@ impl Learner<'_> {
         let mut branches = zeroed(cases.len())?;
         column.keys.read(cases.iter().map(|case| case.row), &mut branches);
         test.route(&mut branches, column.missing);
-        let mut sizes = vec![0; count + 1];
-        branches.iter().for_each(|&branch| sizes[branch as usize] += 1);
-        let mut start = 0;
-        let mut next = collect(sizes.iter().map(|size| {
-            start += size;
-            start - size
-        }))?;
-        for (case, branch) in collect(cases.iter().copied())?.into_iter().zip(branches) {
-            cases[next[branch as usize]] = case;
-            next[branch as usize] += 1;
-        }
+        let mut sizes = group(cases, &branches, count + 1)?;
         let mut shares = Vec::new();
         if sizes.pop() > Some(0) {
-            let weight = |(at, (size, end)): (usize, (&usize, usize))| {
-                let each = cases[end - size..end].iter().map(|case| (case.class, case.weight));
-                already(at) + self.costs.plain_weight(each)
-            };
-            shares = collect(sizes.iter().zip(next).enumerate().map(weight))?;
+            let mut rest = &*cases;
+            shares = collect(sizes.iter().enumerate().map(|(at, &size)| {
+                let own = rest.split_off(..size).unwrap_or_default().iter();
+                already(at) + self.costs.plain_weight(own.map(|case| (case.class, case.weight)))
+            }))?;
             let known: f64 = shares.iter().sum();
             let share = |weight: f64| if known > 0.0 { weight / known } else { 1.0 / count as f64 };
             shares.iter_mut().for_each(|weight| *weight = share(*weight));
         }
         Ok(Division { sizes, shares })
     }
+}
+
+type Sizes = SmallVec<[usize; 4]>;
+
+/// Sorts cases stably by their `branches`, which are under `count`, and returns each one's size.
+fn group(cases: &mut [Case], branches: &[u32], count: usize) -> Result<Sizes> {
+    let mut sizes: Sizes = smallvec![0; count];
+    if branches.iter().fold(0, |all, branch| all | branch) <= 1 {
+        // The usual two branches need no counting.
+        let (mut rights, mut lefts) = (collect(cases.iter().copied())?, 0);
+        for (at, &branch) in branches.iter().enumerate() {
+            (cases[lefts], rights[at - lefts]) = (rights[at], rights[at]);
+            lefts += 1 - branch as usize;
+        }
+        (sizes[0], sizes[1]) = (lefts, cases.len() - lefts);
+        cases[lefts..].copy_from_slice(&rights[..sizes[1]]);
+        return Ok(sizes);
+    }
+    branches.iter().for_each(|&branch| sizes[branch as usize] += 1);
+    let mut start = 0;
+    let mut next = collect(sizes.iter().map(|size| {
+        start += size;
+        start - size
+    }))?;
+    for (case, &branch) in collect(cases.iter().copied())?.into_iter().zip(branches) {
+        cases[next[branch as usize]] = case;
+        next[branch as usize] += 1;
+    }
+    Ok(sizes)
 }
 
 impl Division {

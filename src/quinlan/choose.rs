@@ -11,6 +11,7 @@ use super::node::Test;
 use super::{Algorithm, Attribute};
 use crate::error::Result;
 use crate::lanes::{LEVEL, log2};
+use crate::memory::with_capacity;
 
 /// Cells in a node below which sharing out its columns costs more than it saves.
 const LEAST_SHARED_CELLS: usize = 1 << 15;
@@ -64,7 +65,13 @@ impl Grower<'_> {
                 self.offers(columns, cases, counts, node)
             })
         })?;
-        let offers: Vec<_> = offers.into_iter().flatten().collect();
+        let offers = offers
+            .into_iter()
+            .reduce(|mut all, more| {
+                all.extend(more);
+                all
+            })
+            .unwrap_or_default();
         let winner = match self.algorithm() {
             Algorithm::Id3 => leader(offers.into_iter(), |offer| offer.gain),
             Algorithm::C45 | Algorithm::Part => self.by_gain_ratio(offers),
@@ -80,7 +87,7 @@ impl Grower<'_> {
         counts: &Counts,
         node: &Summary,
     ) -> Result<Vec<Offer>> {
-        let (learner, mut offers) = (self.learner, Vec::new());
+        let (learner, mut offers) = (self.learner, with_capacity(columns.len().min(64))?);
         learner.cutters.with(|cutter| {
             dispatch!(*LEVEL, simd => { for column in columns.iter().map(|&column| column as usize) {
                 let [low, high] = cutter.gather(simd, learner, node, column)?;

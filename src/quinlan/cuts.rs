@@ -14,7 +14,7 @@ use crate::impurity::Impurity;
 use crate::lanes::{PADDING, log2};
 use crate::memory::provide;
 use crate::model::Fork;
-use crate::split::{BARRED, Objective, Statistics, Sweep};
+use crate::split::{Objective, Statistics, Sweep};
 
 /// Some cases as the sweep takes them.
 #[derive(Default)]
@@ -144,7 +144,7 @@ impl Cutter {
             return Ok(None);
         }
         let best = self.sweep.best_gain(simd, stats, &self.keys, [low, high])?;
-        if best == BARRED {
+        if best * stats.unit < EQUAL * total {
             return Ok(None);
         }
         let tie = if algorithm == Algorithm::C50 { 0.0 } else { EQUAL * total / stats.unit };

@@ -203,7 +203,8 @@ fn describe(data: &Ranked, at: usize, params: &Params) -> Result<Attribute> {
         return Ok(Attribute::Nominal(rows));
     }
     column.keys.each(data.rows(), |key, row| rows[key as usize] = row as u32);
-    let values = collect(rows[..len].iter().map(|&row| data.table.get(row as usize, at) + 0.0))?;
+    let mut values = zeroed(len)?;
+    data.table.gather(at, rows[..len].iter().map(|&row| row as usize), &mut values);
     Ok(match params.ordered.iter().find(|ordered| ordered.0 == at) {
         Some(&(_, levels)) => Attribute::Ordered(values, levels),
         None => Attribute::Numeric(values),

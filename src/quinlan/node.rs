@@ -6,7 +6,7 @@ use std::collections::BTreeMap;
 use super::Learner;
 use super::cases::Counts;
 use crate::error::{Error, Result};
-use crate::memory::push;
+use crate::memory::{collect, push};
 use crate::model::{Builder, Cover, Fork, Leaf, LevelMap, Share, Step, Tree};
 
 #[derive(Clone)]
@@ -107,6 +107,10 @@ impl Learner<'_> {
         let nodes = root.preorder()?;
         let count = u32::try_from(nodes.len()).map_err(|_| Error::Memory)?;
         let (mut builder, mut gains) = (Builder::new(self.schema, count)?, BTreeMap::new());
+        let mut gained = collect(nodes.iter().map(|(_, node)| node.counts.information()))?;
+        for (at, &(parent, _)) in nodes.iter().enumerate().skip(1) {
+            gained[parent] -= gained[at];
+        }
         for (at, &(parent, node)) in nodes.iter().enumerate() {
             let Some(Test { column, fork, .. }) = &node.test else {
                 let empty = at > 0 && self.is_empty(node);
@@ -120,9 +124,8 @@ impl Learner<'_> {
                 builder.add(&Step::Leaf(leaf, cover))?;
                 continue;
             };
-            let after: f64 = node.children.iter().map(|child| child.counts.information()).sum();
-            if let gain @ 1e-9.. = node.counts.information() - after {
-                *gains.entry(*column as u32).or_insert(0.0) += gain;
+            if gained[at] > 1e-9 {
+                *gains.entry(*column as u32).or_insert(0.0) += gained[at];
             }
             let fork = match (fork, self.schema.levels[*column]) {
                 (Fork::Levels(map), Some(levels)) => {

@@ -9,11 +9,13 @@ use super::node::Node;
 use super::{Algorithm, Attribute, Learner};
 use crate::error::Result;
 use crate::lanes::{exp, ln};
+use crate::memory::collect;
 
 impl Learner<'_> {
     /// The errors to expect of a leaf on new cases, at worst.
     pub(super) fn pessimistic_errors(&self, counts: &Counts) -> f64 {
-        let ((class, _), errors) = (counts.majority(), counts.errors());
+        let (class, right) = counts.majority();
+        let errors = (counts.total - right).max(0.0);
         // The margin is found from plain weights, and then costs what an error does.
         let factor = self.costs.factor_against(class);
         let (total, plain) =
@@ -29,7 +31,11 @@ impl Learner<'_> {
         }
         if errors < EQUAL || (errors < 1.0 && (total > 1.0 || !c50)) {
             let flawless = total * (1.0 - exp(ln(confidence) / total));
-            return flawless + errors * (self.margin(total, 1.0) - flawless);
+            return if errors > 0.0 {
+                flawless + errors * (self.margin(total, 1.0) - flawless)
+            } else {
+                flawless
+            };
         }
         if errors + 0.5 >= total {
             return (total - errors).max(0.0) * if c50 { HOPELESS_SHARE } else { 1.0 };
@@ -139,7 +145,7 @@ impl Grower<'_> {
     ) -> Result<f64> {
         // More cases change the shares of missing values. Without any, its own cases stay put.
         let mut cases = match branch.blended {
-            true => crate::memory::collect(cases.iter().copied())?,
+            true => collect(cases.iter().copied())?,
             false => division.beyond(cases, at)?,
         };
         let counts = self.count(&cases);

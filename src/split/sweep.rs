@@ -101,8 +101,14 @@ impl Sweep {
         let allowed = (0..self.len).filter(|&at| gains[at] > BARRED);
         let span = self.len + 1;
         let planes = if stats.form == Form::Classes { stats.totals.len() } else { 1 };
-        let held = |at: usize| (0..planes).any(|plane| self.buckets[plane * span + at] != 0);
+        let held = |at: usize| {
+            (0..planes).fold(0, |any, plane| any | self.buckets[plane * span + at]) != 0
+        };
         match self.route {
+            Route::Buckets if planes == 1 => {
+                let cuts = gains.iter().zip(&self.buckets);
+                cuts.filter(|&(&gain, &bucket)| (gain > BARRED) & (bucket != 0)).count()
+            }
             Route::Buckets => allowed.filter(|&at| held(at)).count(),
             Route::Pairs => allowed.filter(|&at| !keys[..at].contains(&keys[at])).count(),
             Route::Sorted => allowed.count(),

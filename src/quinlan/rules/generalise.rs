@@ -3,6 +3,8 @@
 //! Dropping one lets in the cases that fail it alone. So each case has a count of the conditions
 //! that it fails, held a bit to a plane, and is weighed only when that count falls to 1.
 
+use std::collections::btree_map::{BTreeMap, Entry};
+
 use fearless_simd::prelude::*;
 use fearless_simd::{dispatch, u32x16};
 
@@ -103,7 +105,7 @@ pub struct Generaliser {
     whole: Vec<Bits>,
     left: Vec<Bits>,
     /// The cases of each class that has been asked about.
-    classes: std::collections::BTreeMap<u32, Bits>,
+    classes: BTreeMap<u32, Bits>,
     spare: Bits,
 }
 
@@ -159,11 +161,11 @@ impl Generaliser {
     #[inline(always)]
     fn generalise(&mut self, layout: &Layout, class: u32) -> Result<Option<Candidate>> {
         let Self { path, whole, left, classes, spare } = self;
-        if !classes.contains_key(&class) {
+        if let Entry::Vacant(vacant) = classes.entry(class) {
             let word = |cases: &[Case]| {
                 cases.iter().rfold(0, |word, case| word << 1 | u64::from(case.class == class))
             };
-            classes.insert(class, collect(layout.cases.chunks(64).map(word))?);
+            vacant.insert(collect(layout.cases.chunks(64).map(word))?);
         }
         let (own_class, len) = (&classes[&class], layout.cases.len());
         let real =

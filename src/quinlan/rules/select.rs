@@ -3,12 +3,14 @@
 
 use std::cmp::Reverse;
 
+use smallvec::SmallVec;
+
 use super::{Candidate, places};
 use crate::error::Result;
 use crate::lanes::{log2, ones};
-use crate::memory::{push, zeroed};
+use crate::memory::{collect, push, zeroed};
 use crate::quinlan::cases::{Case, Counts};
-use crate::quinlan::constants::{COST_SCALE, EQUAL, THEORY_WEIGHT};
+use crate::quinlan::constants::{COST_SCALE, EQUAL, THEORY_WEIGHT, VOTE_SCALE};
 use crate::quinlan::grow::Grower;
 
 /// Errors are summed in whole numbers of this weight, so that undoing a change undoes it exactly.
@@ -52,8 +54,7 @@ pub fn choose(
         ballot.toggle(best);
         latest = best;
     }
-    let uncovered =
-        cases.iter().zip(&ballot.votes).filter(|(_, votes)| votes.iter().all(|vote| vote.1 == 0));
+    let uncovered = cases.iter().zip(&ballot.votes).filter(|(_, votes)| votes.leader().is_none());
     let uncovered: Vec<_> = uncovered.map(|(case, _)| *case).collect();
     Ok((ballot.chosen().collect(), grower.count(&uncovered)))
 }
@@ -94,8 +95,59 @@ fn first_choice(grower: &Grower, cases: &[Case], rules: &[Candidate]) -> Result<
     Ok(chosen)
 }
 
-/// Classes and their votes.
-type Votes = Vec<(u32, i32)>;
+/// The votes for one case.
+#[derive(Clone, Default)]
+struct Votes {
+    classes: SmallVec<[(u32, i32); 2]>,
+    /// The ranks of the leading class and the next.
+    top: i64,
+    second: i64,
+}
+
+/// Orders classes by their votes, and then the earliest highest.
+fn rank(class: u32, votes: i32) -> i64 {
+    i64::from(votes) << 32 | i64::from(!class)
+}
+
+fn class_of(rank: i64) -> Option<u32> {
+    (rank >> 32 > 0).then_some(!(rank as u32))
+}
+
+impl Votes {
+    fn cast(&mut self, class: u32, vote: i32) {
+        match self.classes.iter_mut().find(|own| own.0 == class) {
+            Some(own) => own.1 += vote,
+            None => self.classes.push((class, vote)),
+        }
+        let ranks = self.classes.iter().map(|&(class, votes)| rank(class, votes));
+        (self.top, self.second) =
+            ranks.fold((0, 0), |(top, second), own| (top.max(own), second.max(top.min(own))));
+    }
+
+    /// The winner, if there is one, with `extra` votes for `class`.
+    #[inline]
+    fn winner(&self, class: u32, extra: i32) -> Option<u32> {
+        let top = match self.top as u32 == !class {
+            true => (self.top + (i64::from(extra) << 32)).max(self.second),
+            false if (self.second >> 32) + i64::from(extra) < self.top >> 32 => self.top,
+            false => {
+                let own = self.classes.iter().find(|own| own.0 == class).map_or(0, |own| own.1);
+                self.top.max(rank(class, own + extra))
+            }
+        };
+        class_of(top)
+    }
+
+    #[inline]
+    fn leader(&self) -> Option<u32> {
+        class_of(self.top)
+    }
+
+    /// Whether no one rule could change the winner.
+    fn is_safe(&self) -> bool {
+        (self.top >> 32) - (self.second >> 32) > VOTE_SCALE as i64
+    }
+}
 
 /// The chosen rules' votes, and what adding or deleting each rule would do.
 struct Ballot<'a> {
@@ -110,13 +162,6 @@ struct Ballot<'a> {
     changes: Vec<i64>,
 }
 
-fn cast(votes: &mut Votes, class: u32, vote: i32) {
-    match votes.binary_search_by_key(&class, |own| own.0) {
-        Ok(at) => votes[at].1 += vote,
-        Err(at) => votes.insert(at, (class, vote)),
-    }
-}
-
 impl<'a> Ballot<'a> {
     fn new(
         grower: &'a Grower,
@@ -124,19 +169,22 @@ impl<'a> Ballot<'a> {
         rules: &'a [Candidate],
         chosen: Vec<bool>,
     ) -> Result<Self> {
-        let (mut coverers, mut votes) =
-            (vec![Vec::new(); cases.len().div_ceil(64)], vec![Votes::new(); cases.len()]);
+        let (mut coverers, mut votes) = (
+            vec![Vec::new(); cases.len().div_ceil(64)],
+            collect(cases.iter().map(|_| Votes::default()))?,
+        );
         for ((rule, at), &chosen) in rules.iter().zip(0..).zip(&chosen) {
             for &(word, bits) in &rule.cover {
                 push(&mut coverers[word as usize], (at, bits))?;
             }
             if chosen {
-                places(&rule.cover).for_each(|at| cast(&mut votes[at], rule.class, rule.vote));
+                places(&rule.cover).for_each(|at| votes[at].cast(rule.class, rule.vote));
             }
         }
         let mut ballot =
             Self { grower, cases, rules, chosen, coverers, votes, errors: 0, changes: Vec::new() };
-        ballot.errors = (0..cases.len()).map(|at| ballot.error(at, &ballot.votes[at], 0, 0)).sum();
+        ballot.errors =
+            (0..cases.len()).map(|at| ballot.error(at, ballot.votes[at].leader())).sum();
         let change = |rule: usize| {
             places(&rules[rule].cover).map(|at| ballot.change(rule, at, &ballot.votes[at])).sum()
         };
@@ -148,20 +196,11 @@ impl<'a> Ballot<'a> {
         (0..self.rules.len()).filter(|&at| self.chosen[at])
     }
 
-    /// A case's error, with `extra` votes for `class`. Being uncovered is an error.
+    /// Having no winner is an error.
     #[inline]
-    fn error(&self, case: usize, votes: &Votes, class: u32, extra: i32) -> i64 {
-        // Of equal votes, the first class's is the greatest here.
-        let rank = |class: u32, vote: i32| i64::from(vote) << 32 | i64::from(!class);
-        let each =
-            votes.iter().map(|&(own, vote)| rank(own, vote + if own == class { extra } else { 0 }));
-        let (top, case) = (each.fold(rank(class, extra), i64::max), &self.cases[case]);
-        let cost = if top >> 32 > 0 {
-            self.grower.learner.costs.of(case.class, !(top as u32))
-        } else {
-            1.0
-        };
-        (cost * case.weight / GRAIN) as i64
+    fn error(&self, case: usize, winner: Option<u32>) -> i64 {
+        let (case, costs) = (&self.cases[case], &self.grower.learner.costs);
+        (winner.map_or(1.0, |class| costs.of(case.class, class)) * case.weight / GRAIN) as i64
     }
 
     /// What a rule's vote would be, if it were added or deleted.
@@ -172,29 +211,26 @@ impl<'a> Ballot<'a> {
 
     #[inline]
     fn change(&self, rule: usize, case: usize, votes: &Votes) -> i64 {
-        self.error(case, votes, self.rules[rule].class, self.swing(rule))
-            - self.error(case, votes, 0, 0)
+        let (now, then) = (votes.leader(), votes.winner(self.rules[rule].class, self.swing(rule)));
+        if now == then { 0 } else { self.error(case, then) - self.error(case, now) }
     }
 
     fn toggle(&mut self, rule: usize) {
         let (Candidate { cover, class, .. }, swing) = (&self.rules[rule], self.swing(rule));
-        let mut before: [(Votes, i64); 64] = std::array::from_fn(|_| Default::default());
+        let mut before: [Votes; 64] = std::array::from_fn(|_| Votes::default());
         for &(word, bits) in cover {
-            let first = word as usize * 64;
+            let (first, mut close) = (word as usize * 64, 0);
             for bit in ones(bits) {
-                let (case, (votes, gain)) = (first + bit, &mut before[bit]);
-                votes.clone_from(&self.votes[case]);
-                *gain = -self.change(rule, case, votes);
-                cast(&mut self.votes[case], *class, swing);
+                let votes = &mut self.votes[first + bit];
+                before[bit].clone_from(votes);
+                votes.cast(*class, swing);
+                close |= u64::from(!(before[bit].is_safe() && votes.is_safe())) << bit;
             }
-            for &(other, shared) in
-                self.coverers[word as usize].iter().filter(|other| other.0 as usize != rule)
-            {
-                let (class, swing) = (self.rules[other as usize].class, self.swing(other as usize));
-                let each = ones(shared & bits).map(|bit| {
-                    let error = |votes| self.error(first + bit, votes, class, swing);
-                    error(&self.votes[first + bit]) - error(&before[bit].0) + before[bit].1
-                });
+            for &(other, shared) in &self.coverers[word as usize] {
+                let change = |bit, votes| self.change(other as usize, first + bit, votes);
+                let bits = ones(if other as usize == rule { 0 } else { shared & close });
+                let each = bits
+                    .map(|bit| change(bit, &self.votes[first + bit]) - change(bit, &before[bit]));
                 self.changes[other as usize] += each.sum::<i64>();
             }
         }
