@@ -22,7 +22,7 @@ pub static LEVEL: LazyLock<Level> =
     });
 
 /// Floats near this one are spaced exactly 1 apart, so its low bits hold an integer.
-const ROUNDER: f64 = (3u64 << 51) as f64;
+pub const ROUNDER: f64 = (3u64 << 51) as f64;
 
 /// The nearest integers to floats under 2^51 in size.
 #[inline(always)]

@@ -15,7 +15,7 @@ ROOT = Path(__file__).parent.parent
 
 
 def test_docstrings():
-    names = [f"treers.{module.name}" for module in pkgutil.iter_modules(treers.__path__)]
+    names = [module.name for module in pkgutil.walk_packages(treers.__path__, "treers.")]
     results = [doctest.testmod(importlib.import_module(name)) for name in names]
     assert sum(result.attempted for result in results) > 0
     assert sum(result.failed for result in results) == 0
@@ -28,8 +28,15 @@ def test_manual(page, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     text = page.read_text(encoding="utf-8")
     exec("\n".join(re.findall(r"```python\n(.*?)```", text, re.DOTALL)), {})
-    for link in re.findall(r"\]\((?!http)([^)#]+)", text):
+    for link in re.findall(r"\]\((?!http)([^)#]+)", "".join(text.split("```")[::2])):
         assert (page.parent / link).exists()
+
+
+@pytest.mark.filterwarnings("ignore:.*non-interactive")
+@pytest.mark.parametrize("path", sorted(ROOT.glob("examples/*.py")), ids=lambda path: path.name)
+def test_examples(path, capsys):
+    runpy.run_path(path)
+    assert capsys.readouterr().out
 
 
 def test_quickstart(capsys):

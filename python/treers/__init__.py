@@ -6,6 +6,12 @@ from ._boosting import GradientBoostingClassifier, GradientBoostingRegressor
 from ._cart import DecisionTreeClassifier, DecisionTreeRegressor
 from ._core import VERSION as __version__
 from ._estimator import load
+from ._export.conditions import Condition
+from ._export.onnx import to_onnx
+from ._export.python import to_python
+from ._export.rules import Rule, Rules, export_rules
+from ._export.sql import to_sql
+from ._export.text import export_graphviz, export_text
 from ._forest import (
     ExtraTreesClassifier,
     ExtraTreesRegressor,
@@ -13,6 +19,9 @@ from ._forest import (
     RandomForestRegressor,
 )
 from ._impurity import entropy, gain_ratio, gini, information_gain, variance_reduction
+from ._plot.boundary import plot_decision_boundary
+from ._plot.charts import plot_importance, plot_learning_curve
+from ._plot.tree import plot_tree
 from ._quinlan import C45Classifier, C50Classifier, ID3Classifier, PARTClassifier
 from ._tree import Tree
 
@@ -23,6 +32,7 @@ __all__ = [
     "BaggingRegressor",
     "C45Classifier",
     "C50Classifier",
+    "Condition",
     "DecisionTreeClassifier",
     "DecisionTreeRegressor",
     "ExtraTreesClassifier",
@@ -33,12 +43,24 @@ __all__ = [
     "PARTClassifier",
     "RandomForestClassifier",
     "RandomForestRegressor",
+    "Rule",
+    "Rules",
     "Tree",
     "__version__",
     "entropy",
+    "export_graphviz",
+    "export_rules",
+    "export_text",
     "gain_ratio",
     "gini",
     "information_gain",
     "load",
+    "plot_decision_boundary",
+    "plot_importance",
+    "plot_learning_curve",
+    "plot_tree",
+    "to_onnx",
+    "to_python",
+    "to_sql",
     "variance_reduction",
 ]

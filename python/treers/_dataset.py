@@ -158,3 +158,14 @@ def read_dataset(
     )
     data.held_out = held_out._attach(schema, container) if held_out else None
     return data._attach(schema, container, table)
+
+
+def read_again(
+    X: Any, y: Any, schema: Schema, classes: Array | None, kept: Array | None
+) -> tuple[Table, Array]:
+    """Read the rows that a fit `kept` of its table, and their targets."""
+    container = open_container(X)
+    weights = None if kept is None else np.isin(np.arange(container.shape[0]), kept)
+    data = _read_target(container, y, weights, classes is not None, "")
+    data = data._recode(classes, "y has classes that the model lacks")._attach(schema, container)
+    return data.table, data.target

@@ -11,8 +11,8 @@ import numpy as np
 from sklearn.metrics import accuracy_score, r2_score
 
 from . import _file
-from ._core import Model, Training, draw_sample
-from ._dataset import Dataset
+from ._core import Model, Training, draw_sample, permute
+from ._dataset import Dataset, read_again
 from ._estimator import Fitted, Seeded, view
 from ._parameters import (
     CALLABLE,
@@ -157,6 +157,35 @@ class Ensemble(Seeded):
                 truth, guess = data.classes[truth], data.classes[guess]
         metric = self.oob_score if callable(self.oob_score) else metric
         return result | {"oob_score_": float(metric(truth, guess)) if scored.any() else math.nan}
+
+    def oob_importances(self, X: Any, y: Any) -> Floats:
+        """Return how much shuffling each column raises a tree's error on rows that it did not see.
+
+        `X` and `y` are the training table, in the same order. The error is the share of wrong
+        classes, or the mean squared error.
+
+        >>> from treers import RandomForestRegressor
+        >>> X, y = [[1, 5], [2, 5]] * 50, [10, 30] * 50
+        >>> RandomForestRegressor(random_state=0).fit(X, y).oob_importances(X, y).round(-2)
+        array([200.,   0.])
+        """
+        fitted = self._fitted
+        bags, *others = fitted.private["bags"]
+        if others:
+            raise ValueError("oob_importances needs trees that all sampled one table alike")
+        if not bags.sampling["bootstrap"] and bags.sampling["rows"] == bags.shape[0]:
+            raise ValueError(
+                "oob_importances needs rows that trees did not see: set bootstrap=True"
+            )
+        table, target = read_again(
+            X, y, fitted.schema, fitted.attributes.get("classes_"), bags.kept
+        )
+        if len(target) != bags.shape[0]:
+            raise ValueError(
+                f"X has {len(target)} rows, but the model was fitted to {bags.shape[0]}"
+            )
+        rows = table, target, bags.weights
+        return permute(fitted.model, rows, json.dumps(bags.sampling), bags.seeds, self.n_jobs)
 
     def apply(self, X: Any) -> Array:
         """Return the number of the leaf that each row reaches in each tree."""

@@ -32,6 +32,10 @@ class view(cached_property[_View]):
         raise AttributeError(f"{self.attrname} is read-only")
 
 
+class _Unavailable(ValueError, AttributeError):
+    """An attribute that this model cannot have, so that `hasattr` says no."""
+
+
 @dataclass(frozen=True)
 class Fitted:
     """All that a fit leaves behind. It is replaced in one step, so a failed fit changes nothing."""
@@ -51,7 +55,7 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
 
     _CATEGORIES: ClassVar[Categories] = Categories.OBSERVED
     # Cached views of the model, which are neither pickled nor kept across fits.
-    _VIEWS: ClassVar[tuple[str, ...]] = ("trees_", "estimators_")
+    _VIEWS: ClassVar[tuple[str, ...]] = ("trees_", "estimators_", "expected_value_")
 
     def __init_subclass__(cls, **options: Any) -> None:
         super().__init_subclass__(**options)
@@ -127,6 +131,30 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
     def predict_raw(self, X: Any) -> Floats:
         """Return the trees' combined output before any link: a margin, class shares or a value."""
         return self._shape(self._fitted.model.raw(self._read(X), self.n_jobs))
+
+    def shap_values(self, X: Any) -> Floats:
+        """Return what each column adds to each row's `predict_raw`, beyond `expected_value_`.
+
+        These are exact path-dependent TreeSHAP values, by row, column and any output.
+
+        >>> from treers import DecisionTreeRegressor
+        >>> tree = DecisionTreeRegressor().fit([[1, 5], [2, 5]], [10, 30])
+        >>> tree.expected_value_, tree.shap_values([[2, 5]])
+        (20.0, array([[10.,  0.]]))
+        """
+        values = self._fitted.model.shap(self._read(X), self.n_jobs)
+        return values.reshape(-1, self._fitted.schema.width, *np.shape(self.expected_value_))
+
+    @view
+    def expected_value_(self) -> Any:
+        """The mean of `predict_raw` over the trees' training weights."""
+        try:
+            expected = self._shape(self._fitted.model.expected())[0]
+        except NotFittedError:
+            raise
+        except ValueError as error:
+            raise _Unavailable(error) from None
+        return expected if expected.ndim else float(expected)
 
     def _leaves(self, X: Any) -> Array:
         model = self._fitted.model

@@ -1,7 +1,7 @@
 """The one table reader: what a fit learns about its columns, and how tables become floats."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from enum import Enum, auto
 from numbers import Integral
 from typing import Any
@@ -49,7 +49,7 @@ class Feature:
         return column.lookup([self._codes.get(level, np.nan) for level in column.levels])
 
 
-_PLAIN = Feature(NUMBER)
+PLAIN = Feature(NUMBER)
 
 
 def _as_coded(column: Numbers | Coded) -> Coded:
@@ -86,6 +86,17 @@ def _learn_feature(
     return Feature(column.kind, sorted(column.levels[at] for at in np.flatnonzero(seen[:-1])))
 
 
+def _find_gaps(table: Table) -> list[int]:
+    """Find the columns with missing values. The least of any values with a NaN is NaN."""
+    if isinstance(table, list):
+        return [at for at, cells in enumerate(table) if np.isnan(cells.min())]
+    if isinstance(table, tuple):
+        _, _, starts, _, values = table
+        stored = np.flatnonzero(np.isnan(values))
+        return sorted(set((np.searchsorted(starts, stored, "right") - 1).tolist()))
+    return np.flatnonzero(np.isnan(table.min(axis=0))).tolist() if np.isnan(table.min()) else []
+
+
 def _choose(wanted: Any, table: Container) -> set[int]:
     """Find the positions of the columns that `categorical_features` names."""
     if wanted is None or isinstance(wanted, str):
@@ -120,6 +131,8 @@ class Schema:
     names: list[Level] | None
     # By position. Every other column is plain numbers.
     features: dict[int, Feature]
+    # The columns that had missing values in training.
+    gaps: list[int] = field(default_factory=list)
 
     @classmethod
     def learn(
@@ -134,14 +147,16 @@ class Schema:
             column = read_column(table.column(at), label, at in chosen)
             feature = _learn_feature(column, at in chosen, categories, rows)
             columns[at] = feature.encode(column, label)
-            if feature != _PLAIN:
+            if feature != PLAIN:
                 schema.features[at] = feature
-        return schema, table.assemble(columns, rows, by_column=True)
+        cells = table.assemble(columns, rows, by_column=True)
+        schema.gaps = _find_gaps(cells)
+        return schema, cells
 
     def check_categories(self, table: Container, categorical: Any) -> None:
         """Check that a warm start names as categories only the columns that already are."""
         for at in sorted(_choose(categorical, table.select(self.names or table.names or []))):
-            feature = self.features.get(at, _PLAIN)
+            feature = self.features.get(at, PLAIN)
             if feature.levels is None and feature.kind != EMPTY:
                 label = column_label(self.names, at)
                 raise ValueError(f"warm_start cannot turn {label} into categories")
@@ -169,7 +184,7 @@ class Schema:
             )
         columns = {}
         for at in self.features if table.numeric() else range(self.width):
-            feature, label = self.features.get(at, _PLAIN), column_label(self.names, at)
+            feature, label = self.features.get(at, PLAIN), column_label(self.names, at)
             column = read_column(table.column(at), label, feature.levels is not None)
             columns[at] = feature.encode(column, label)
         return table.assemble(columns, rows, by_column)

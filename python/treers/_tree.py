@@ -38,6 +38,7 @@ class Tree:
     weighted_n_node_samples: Array = _array("weighted_n_node_samples", "Their weight.")
     impurity: Array = _array("impurity", "By the criterion that the tree was grown with.")
     value: Array = _array("value", "A row of class shares, or of one mean.")
+    _supports: Array = _array("supports", "The weight behind each leaf of a tree that blends.")
 
     def __init__(self, model: Model, index: int, schema: Schema) -> None:
         self._model, self._index, self._schema = model, index, schema
@@ -53,6 +54,15 @@ class Tree:
             if isinstance(array, np.ndarray):
                 array.flags.writeable = False
         return arrays
+
+    @cached_property
+    def _subset_codes(self) -> dict[int, list[int]]:
+        return dict(self._arrays["subsets"])
+
+    @cached_property
+    def _branch_codes(self) -> dict[int, tuple[list[tuple[int, int]], int]]:
+        """For each fork on levels, their positions with their branches, and the others' branch."""
+        return {node: (listed, other) for node, listed, other in self._arrays["branches"]}
 
     @property
     def node_count(self) -> int:
@@ -82,7 +92,7 @@ class Tree:
     def subsets(self) -> Mapping[int, tuple[Level, ...]]:
         """For each two-way test of categories, the levels that do not go to `missing_child`."""
         subsets = {}
-        for node, codes in self._arrays["subsets"]:
+        for node, codes in self._subset_codes.items():
             levels = self._schema.features[self.feature[node]].levels or []
             subsets[node] = tuple(levels[code] for code in codes)
         return MappingProxyType(subsets)
@@ -93,13 +103,13 @@ class Tree:
 
         Quinlan's trees do, and `missing_child` is then the heaviest.
         """
-        return bool(self._arrays["blends"])
+        return self._model.size(self._index)[3]
 
     @cached_property
     def branches(self) -> Mapping[int, tuple[tuple[Level, ...], ...]]:
         """For each node of a tree that blends and tests categories, the levels of each child."""
         branches = {}
-        for node, listed, other in self._arrays["branches"]:
+        for node, (listed, other) in self._branch_codes.items():
             groups: list[list[Level]] = [[] for _ in range(self.n_children[node])]
             places = dict(listed)
             for code, level in enumerate(self._schema.features[self.feature[node]].levels or []):

@@ -1,9 +1,15 @@
 //! Thresholds between values, and the grouping of a column's values into bins.
 
+use crate::lanes::ROUNDER;
+
 /// A threshold that has `below` on its left (at or under it) and `above` on its right.
 #[inline]
 pub fn midpoint(below: f64, above: f64) -> f64 {
     let middle = below / 2.0 + above / 2.0;
+    // Between short decimals it is a short decimal too, and should print as one.
+    let short = (middle * 1e6 + ROUNDER - ROUNDER) / 1e6;
+    let is_short = (short - middle).abs() <= f64::EPSILON * below.abs().max(above.abs()).min(1e9);
+    let middle = if is_short && below < short && short < above { short } else { middle };
     if below <= middle && middle < above { middle } else { below }
 }
 

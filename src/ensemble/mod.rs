@@ -3,5 +3,6 @@
 pub mod adaboost;
 mod bag;
 pub mod bagging;
+pub mod importance;
 
 pub use bag::{Bagger, Sampling};

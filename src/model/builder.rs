@@ -10,7 +10,7 @@ use serde::{Deserialize, Serialize};
 use super::tree::Kind;
 use super::{Cover, Fork, Leaf, Node, Schema, Test, Tree};
 use crate::error::{Error, Result};
-use crate::memory::{push, with_capacity, zeroed};
+use crate::memory::{collect, push, with_capacity};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub enum Step<'a> {
@@ -113,12 +113,7 @@ impl<'a> Builder<'a> {
     /// Works out from the leaves' weights how each fork shares out a missing value.
     fn weigh_forks(&mut self) -> Result<()> {
         let tree = &mut self.tree;
-        let mut parts: Vec<[f64; 2]> = zeroed(tree.nodes.len())?;
-        for (at, step) in tree.steps() {
-            if let Step::Leaf(_, Cover { weight, .. }) = step {
-                parts[at][1] = weight;
-            }
-        }
+        let mut parts = collect(tree.weights()?.into_iter().map(|weight| [0.0, weight]))?;
         for at in (0..parts.len()).rev() {
             let children = &mut parts[tree.children(at)];
             let Some(first) = children.first() else { continue };
@@ -132,7 +127,6 @@ impl<'a> Builder<'a> {
                 *share = *support / total.max(f64::MIN_POSITIVE);
                 *support = if *support > 0.0 { *support } else { total };
             }
-            parts[at][1] = total;
             let node = &mut tree.nodes[at];
             match node.is(Kind::Fork) {
                 true => tree.forks[node.payload as usize].1 = heaviest,

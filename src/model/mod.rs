@@ -120,6 +120,12 @@ impl Model {
         }
     }
 
+    /// Whether some rows might take several branches of a tree.
+    pub fn may_blend(&self, have_gaps: impl FnOnce() -> bool) -> bool {
+        self.trees.iter().any(|tree| tree.blends())
+            && (self.trees.iter().any(|tree| tree.is_soft()) || have_gaps())
+    }
+
     /// Which columns the trees or rules test.
     pub fn tested(&self) -> Vec<bool> {
         let mut tested = vec![false; self.schema.levels.len()];

@@ -9,6 +9,8 @@ use std::borrow::Cow;
 use serde::{Deserialize, Serialize};
 
 use super::{Fork, Step};
+use crate::error::Result;
+use crate::memory::zeroed;
 
 const NO_LEVEL: f64 = u32::MAX as f64;
 
@@ -65,7 +67,12 @@ impl Node {
         self.offset == 0
     }
 
-    /// A leaf's value, in a tree whose leaves are values.
+    #[inline(always)]
+    pub fn is_threshold(&self) -> bool {
+        self.is(Kind::Threshold)
+    }
+
+    /// A leaf's value, in a tree whose leaves are values, or a hard threshold.
     #[inline(always)]
     pub fn value(&self) -> f64 {
         f64::from_bits(self.payload)
@@ -240,6 +247,22 @@ impl Tree {
     /// Whether a row without gaps may still take several branches.
     pub fn is_soft(&self) -> bool {
         self.forks.iter().any(|fork| matches!(fork.0, Fork::Soft { .. }))
+    }
+
+    /// Each node's training weight.
+    pub fn weights(&self) -> Result<Vec<f64>> {
+        let (mut weights, mut covers) = (zeroed::<f64>(self.nodes.len())?, self.covers.iter());
+        let mut pending = vec![0];
+        while let Some(at) = pending.pop() {
+            pending.extend(self.children(at).rev());
+            if self.nodes[at].is_leaf() {
+                weights[at] = covers.next().map_or(0.0, |cover| cover.weight);
+            }
+        }
+        for at in (0..weights.len()).rev() {
+            weights[at] += weights[self.children(at)].iter().sum::<f64>();
+        }
+        Ok(weights)
     }
 
     /// A fork's child's share of its weight.

@@ -2,6 +2,10 @@
 
 use crate::model::{Leaf, Share, Tree};
 
+/// Adding this rounds a share to about twelve places, so that classes whose parts of a blend add
+/// up alike are tied, in whatever order they were added.
+const ROUNDER: f64 = 4096.0;
+
 /// Scratch for blending.
 #[derive(Default)]
 pub struct Blender {
@@ -30,7 +34,7 @@ impl Blender {
                     break;
                 }
                 let (value, children) = (row(node.column()), tree.children(at));
-                if value.is_nan() {
+                if value.is_nan() && tree.blends() {
                     let parts = children.map(|child| (child, part * tree.share(child)));
                     self.pending.extend(parts.filter(|part| part.1 > 0.0).rev());
                     break;
@@ -39,7 +43,7 @@ impl Blender {
                     self.pending.push((children.start + 1, part * (1.0 - left)));
                     (at, part) = (children.start, part * left);
                 } else {
-                    at += node.advance::<false, true>(value, || tree);
+                    at += node.advance::<true, true>(value, || tree);
                 }
             }
         }
@@ -55,12 +59,17 @@ impl Blender {
     ) -> (Leaf<'_>, f64) {
         let (mut sums, mut support) = (std::mem::take(&mut self.sums), 0.0);
         sums.resize(classes, 0.0);
+        let mut blended = false;
         self.visit(tree, start, row, |at, part| {
             if tree.nodes()[at].is_leaf() {
                 tree.leaf(&tree.nodes()[at]).add_to(&mut sums, part);
+                blended |= part < 1.0;
                 support += part * tree.support(at);
             }
         });
+        if blended {
+            sums.iter_mut().for_each(|sum| *sum = (*sum + ROUNDER) - ROUNDER);
+        }
         let present = (0..).zip(&mut sums).filter(|(_, sum)| **sum > 0.0);
         self.shares.clear();
         self.shares.extend(present.map(|(class, sum)| Share { class, share: std::mem::take(sum) }));

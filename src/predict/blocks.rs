@@ -73,9 +73,7 @@ impl<'a> Rows<'a> {
 
     /// Whether a row might take several branches of a tree.
     pub fn may_blend(&self) -> bool {
-        let trees = &self.model.trees;
-        trees.iter().any(|tree| tree.blends())
-            && (trees.iter().any(|tree| tree.is_soft()) || self.table.has_gaps(self.range.clone()))
+        self.model.may_blend(|| self.table.has_gaps(self.range.clone()))
     }
 
     /// Like [`Self::walk`], but reports what a tree says, which may be a blend of its leaves, and

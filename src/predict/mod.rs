@@ -5,10 +5,12 @@
 
 pub(crate) mod blend;
 mod blocks;
+mod columns;
 mod combine;
 pub mod link;
 mod replay;
 mod rules;
+pub mod shap;
 mod usage;
 pub(crate) mod verdicts;
 mod walk;

@@ -45,6 +45,11 @@ pub fn decide(leaf: &Leaf, prior: &[f64], default: usize, costs: Option<&[f64]>)
     best(leaf.shares().map(|(class, _)| (class, 1.0 - cost(class) / total)), default)
 }
 
+/// A share of some weight, as if one more row followed the prior.
+pub fn smooth(share: f64, support: f64, prior: f64) -> f64 {
+    (support * share + prior) / (support + 1.0)
+}
+
 /// The class that wins ties.
 pub fn majority(prior: &[f64]) -> usize {
     likeliest(prior, 0).0
@@ -84,7 +89,7 @@ impl Verdicts {
         Ok(all)
     }
 
-    /// Each tree gives its class its share, smoothed as if one more row followed the prior.
+    /// Each tree gives its class its smoothed share.
     fn hear_trees(
         &mut self,
         rows: &Rows,
@@ -101,8 +106,7 @@ impl Verdicts {
                 let Some(raw) = self.raw.get_mut(row * classes..(row + 1) * classes) else {
                     return;
                 };
-                let smoothed =
-                    |class: usize, share: f64| (support * share + prior[class]) / (support + 1.0);
+                let smoothed = |class: usize, share| smooth(share, support, prior[class]);
                 if trees > 1 {
                     raw[class] += smoothed(class, leaf.share(class));
                     return;

@@ -12,7 +12,7 @@ use super::model::Model;
 use super::parse;
 use super::table::{BorrowedRows, Given};
 use crate::data::{Ranked, Table};
-use crate::ensemble::{Bagger, Sampling, adaboost, bagging};
+use crate::ensemble::{Bagger, Sampling, adaboost, bagging, importance};
 use crate::error::{Error, Result};
 use crate::impurity::Impurity;
 use crate::job::Job;
@@ -214,4 +214,24 @@ pub fn draw_sample<'py>(
     let weights = weights.as_ref().map(|weights| weights.as_slice()).transpose()?;
     let bagger = Bagger::new(&sampling, shape, weights, &[])?;
     Ok([bagger.counts(seed)?, bagger.columns(seed)?].map(|drawn| drawn.into_pyarray(py)))
+}
+
+/// See [`importance::out_of_bag`]. The weights are those that the rows were drawn by.
+#[pyfunction]
+pub fn permute<'py>(
+    py: Python<'py>,
+    model: &Model,
+    rows: Given,
+    sampling: &str,
+    seeds: Vec<u64>,
+    n_jobs: Option<isize>,
+) -> PyResult<Bound<'py, PyArray1<f64>>> {
+    let (sampling, borrowed) = (parse(sampling)?, BorrowedRows::new(py, &rows)?);
+    let (ref table, target, weights) = borrowed.parts()?;
+    let rises =
+        Call::quiet(n_jobs, 100.0 * (table.shape().0 * seeds.len()) as f64).run(py, |job| {
+            let bagger = Bagger::new(&sampling, table.shape(), weights, &[])?;
+            importance::out_of_bag(&model.0.model, (table, target, weights), &bagger, &seeds, job)
+        })?;
+    Ok(rises.into_pyarray(py))
 }

@@ -57,8 +57,8 @@ fn variance_reduction(
 mod _core {
     #[pymodule_export]
     use super::{
-        boost::boost_gradients, fit::Training, fit::draw_sample, gain_and_split, impurity,
-        model::Model, variance_reduction,
+        boost::boost_gradients, fit::Training, fit::draw_sample, fit::permute, gain_and_split,
+        impurity, model::Model, variance_reduction,
     };
 
     #[pymodule_export]

@@ -13,7 +13,7 @@ use crate::data::Table;
 use crate::error::Result;
 use crate::job::Job;
 use crate::model::{self, Fork, NodeArrays, Tree, file};
-use crate::predict::{Predictor, link};
+use crate::predict::{Predictor, link, shap};
 
 type Array<'py, T> = Bound<'py, PyArray1<T>>;
 
@@ -41,6 +41,10 @@ impl Model {
         question: fn(&Predictor, &Table, &Job) -> Result<Vec<T>>,
     ) -> PyResult<Array<'py, T>> {
         Ok(self.ask(table, n_jobs, question)?.into_pyarray(table.py()))
+    }
+
+    fn nodes(&self) -> usize {
+        self.0.model.trees.iter().map(|tree| tree.nodes().len()).sum()
     }
 
     fn tree(&self, index: usize) -> PyResult<&std::sync::Arc<Tree>> {
@@ -122,6 +126,26 @@ impl Model {
         self.ask_array(table, n_jobs, Predictor::usage)
     }
 
+    fn shap<'py>(
+        &self,
+        table: &Bound<'py, PyAny>,
+        n_jobs: Option<isize>,
+    ) -> PyResult<Array<'py, f64>> {
+        let (py, borrowed) = (table.py(), Borrowed::new(table)?);
+        let (table, model) = (borrowed.table()?, &self.0.model);
+        let call = Call::quiet(n_jobs, self.nodes() as f64 * (table.shape().0 + 100) as f64);
+        Ok(call.run(py, |job| shap::values(model, &table, job))?.into_pyarray(py))
+    }
+
+    fn expected<'py>(&self, py: Python<'py>) -> PyResult<Array<'py, f64>> {
+        Ok(py.detach(|| shap::expected(&self.0.model))?.into_pyarray(py))
+    }
+
+    /// How its trees or rules combine, as JSON.
+    fn combine(&self) -> String {
+        serde_json::json!(self.0.model.combine).to_string()
+    }
+
     fn rule_counts(&self) -> Vec<usize> {
         self.0.model.rule_sets().iter().map(|set| set.rules.len()).collect()
     }
@@ -143,9 +167,10 @@ impl Model {
         part.ok_or_else(|| PyIndexError::new_err("no such trees"))
     }
 
-    /// A tree's nodes, leaves and depth.
-    fn size(&self, index: usize) -> PyResult<(usize, usize, usize)> {
-        self.tree(index).map(|tree| (tree.nodes().len(), tree.leaves(), tree.depth()))
+    /// A tree's nodes, leaves and depth, and whether it blends.
+    fn size(&self, index: usize) -> PyResult<(usize, usize, usize, bool)> {
+        self.tree(index)
+            .map(|tree| (tree.nodes().len(), tree.leaves(), tree.depth(), tree.blends()))
     }
 
     fn arrays<'py>(&self, py: Python<'py>, index: usize) -> PyResult<Bound<'py, PyDict>> {
@@ -158,7 +183,10 @@ impl Model {
         all.set_item("feature", nodes.feature.into_pyarray(py))?;
         all.set_item("threshold", nodes.threshold.into_pyarray(py))?;
         all.set_item("subsets", nodes.subsets)?;
-        all.set_item("blends", tree.blends())?;
+        all.set_item(
+            "supports",
+            PyArray1::from_iter(py, (0..tree.nodes().len()).map(|at| tree.support(at))),
+        )?;
         let (mut branches, mut soft) = (Vec::new(), Vec::new());
         for (at, fork) in nodes.forks {
             match fork {
@@ -182,8 +210,7 @@ impl Model {
         attachments: Vec<Vec<u8>>,
         n_jobs: Option<isize>,
     ) -> PyResult<Bound<'py, PyBytes>> {
-        let nodes: usize = self.0.model.trees.iter().map(|tree| tree.nodes().len()).sum();
-        let call = Call::quiet(n_jobs, 10.0 * nodes as f64);
+        let call = Call::quiet(n_jobs, 10.0 * self.nodes() as f64);
         let pieces = call.run(py, |job| file::write(&self.0.model, attachments, job))?;
         PyBytes::new_with(py, pieces.iter().map(Vec::len).sum(), |mut out| {
             pieces.into_iter().try_for_each(|piece| {

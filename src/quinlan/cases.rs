@@ -57,7 +57,12 @@ impl Counts {
         for (at, case) in cases.iter().enumerate() {
             sums[case.class as usize][at % 4] += case.weight;
         }
-        (0..).zip(sums).map(|(class, [a, b, c, d])| (class, (*a + *b) + (*c + *d))).collect()
+        Self::from_turns(sums)
+    }
+
+    /// From each class's partial sums.
+    pub fn from_turns(sums: &[[f64; 4]]) -> Self {
+        (0..).zip(sums).map(|(class, [a, b, c, d])| (class, (a + b) + (c + d))).collect()
     }
 
     /// Each class present in either, with its weight in both.
@@ -89,6 +94,9 @@ impl Counts {
 
     /// Entropy times weight.
     pub fn information(&self) -> f64 {
+        if self.each.len() < 2 {
+            return 0.0;
+        }
         self.total * entropy(self.each.iter().map(|class| class.1))
     }
 }

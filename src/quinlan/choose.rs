@@ -88,6 +88,7 @@ impl Grower<'_> {
         node: &Summary,
     ) -> Result<Vec<Offer>> {
         let (learner, mut offers) = (self.learner, with_capacity(columns.len().min(64))?);
+        let mut information = None;
         learner.cutters.with(|cutter| {
             dispatch!(*LEVEL, simd => { for column in columns.iter().map(|&column| column as usize) {
                 let [low, high] = cutter.gather(simd, learner, node, column)?;
@@ -96,8 +97,9 @@ impl Grower<'_> {
                 }
                 let about = &learner.data.columns[column];
                 offers.extend(if about.categorical {
+                    let information = *information.get_or_insert_with(|| counts.information());
                     let (keys, top) = (&cutter.keys[..cases.len()], [high, about.missing]);
-                    self.offer_levels(column, Levels::new(cases, keys, top, counts, learner.classes)?)
+                    self.offer_levels(column, Levels::new(cases, keys, top, (counts, information), learner.classes)?)
                 } else {
                     cutter.offer(simd, self, node, column, [low, high])?
                 });

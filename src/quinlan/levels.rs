@@ -1,5 +1,7 @@
 //! The test that a column of categories offers.
 
+use smallvec::{SmallVec, smallvec};
+
 use super::cases::{Case, Counts, entropy};
 use super::choose::Offer;
 use super::constants::{BINARY_BRANCHES, EQUAL};
@@ -7,7 +9,7 @@ use super::grow::Grower;
 use super::node::Test;
 use crate::data::sort::{entry, key, position};
 use crate::error::Result;
-use crate::memory::{collect, zeroed};
+use crate::memory::collect;
 use crate::model::{Fork, LevelMap};
 
 /// If more levels than this are absent from a node, they share one empty branch.
@@ -15,7 +17,7 @@ const MOST_EMPTY_BRANCHES: usize = 64;
 
 /// Some of a column's keys, and the classes of their cases.
 pub struct Group {
-    pub keys: Vec<u32>,
+    pub keys: SmallVec<[u32; 4]>,
     pub counts: Counts,
 }
 
@@ -30,24 +32,25 @@ pub struct Levels {
 }
 
 impl Levels {
-    /// `keys` are the cases', and none is above `high`.
+    /// `keys` are the cases', and the greatest is `high`. `all` are their classes.
     pub fn new(
         cases: &[Case],
         keys: &[u32],
         [high, missing]: [u32; 2],
-        all: &Counts,
+        (all, information): (&Counts, f64),
         classes: usize,
     ) -> Result<Self> {
-        let mut present: Vec<(u32, Counts)> = Vec::new();
+        let mut present: SmallVec<[(u32, Counts); 4]> = SmallVec::new();
         let cells = (high as usize + 1) * classes;
         if cells <= 8 * cases.len() + 256 {
-            let mut sums: Vec<f64> = zeroed(cells)?;
-            for (case, &key) in cases.iter().zip(keys) {
-                sums[key as usize * classes + case.class as usize] += case.weight;
+            // Cases take turns among a few sums, so that additions to one cell overlap.
+            let mut sums: SmallVec<[[f64; 4]; 16]> = smallvec![[0.0; 4]; cells];
+            let sums = &mut sums[..];
+            for (at, (case, &key)) in cases.iter().zip(keys).enumerate() {
+                sums[key as usize * classes + case.class as usize][at % 4] += case.weight;
             }
-            let counts = sums.chunks(classes).map(|sums| (0..).zip(sums.iter().copied()).collect());
-            present
-                .extend((0..).zip(counts).filter(|(_, counts): &(u32, Counts)| counts.total > 0.0));
+            let counts = sums.chunks(classes).map(Counts::from_turns);
+            present.extend((0..).zip(counts).filter(|(_, counts)| counts.total > 0.0));
         } else {
             let mut order = collect(
                 keys.iter()
@@ -62,15 +65,13 @@ impl Levels {
                 present.push((key(run[0].0), run.chunk_by(|a, b| a.0 == b.0).map(sum).collect()));
             }
         }
-        let unknown = present.pop_if(|(key, _)| *key == missing).unwrap_or_default().1;
-        let known = all.plus(&unknown, -1.0);
-        let groups = present.into_iter().map(|(key, counts)| Group { keys: vec![key], counts });
-        Ok(Self {
-            groups: groups.collect(),
-            before: known.information(),
-            known: known.total,
-            total: all.total,
-        })
+        let unknown = if high == missing { present.pop() } else { None };
+        let known = unknown.map(|(_, unknown)| all.plus(&unknown, -1.0));
+        let (before, known) =
+            known.map_or((information, all.total), |known| (known.information(), known.total));
+        let groups =
+            present.into_iter().map(|(key, counts)| Group { keys: smallvec![key], counts });
+        Ok(Self { groups: groups.collect(), before, known, total: all.total })
     }
 
     /// The gain and the split information of the groups as they stand.

@@ -72,7 +72,7 @@ impl Grower<'_> {
                 if count < present { self.learner.partitions.bits(present, count) } else { 0.0 };
             let score = (gain - bits / levels.total) / split;
             if best.as_ref().is_none_or(|best| score >= best.score - 1e-12) {
-                let groups = levels.groups.iter().map(|group| group.keys.clone()).collect();
+                let groups = levels.groups.iter().map(|group| group.keys.to_vec()).collect();
                 best = Some(Choice { groups, gain: gain - bits / levels.known, split, score });
             }
         };

@@ -26,6 +26,16 @@ class Node:
         return np.where(np.isnan(x), self.missing_right, x > self.threshold)
 
 
+def midpoint(below, above):
+    """Halfway, as a short decimal if it is one but for rounding."""
+    middle = below / 2 + above / 2
+    if abs(middle) < 1e9 and abs(round(middle, 6) - middle) <= 2.0**-52 * max(
+        abs(below), abs(above)
+    ):
+        middle = round(middle, 6)
+    return middle if middle < above else below
+
+
 def purity(sums, weight, criterion):
     """Minus the risk of rows with these sums of targets, up to a constant that splits keep."""
     with np.errstate(divide="ignore", invalid="ignore"):
@@ -108,8 +118,7 @@ class Cart:
         else:
             missing_left, cut = divmod(np.argmax(scores[:, at] >= best[at] - tie), len(x) - 1)
             below, above = ordered[cut : cut + 2, at]
-            middle = below / 2 + above / 2
-            node.threshold = np.inf if np.isnan(above) else middle if middle < above else below
+            node.threshold = np.inf if np.isnan(above) else midpoint(below, above)
             right = np.where(np.isnan(x), not missing_left, x > node.threshold)
         heavier = weights[right].sum() >= weights[~right].sum() * (1 - TIE)
         node.missing_right = bool(right[np.isnan(x)][0] if np.isnan(x).any() else heavier)

@@ -5,7 +5,7 @@ from statistics import NormalDist
 
 import numpy as np
 
-from .cart import purity
+from .cart import midpoint, purity
 
 EQUAL = 1e-6
 
@@ -92,7 +92,7 @@ class Id3:
             after = np.where(allowed, information(cuts).sum(axis=1), np.inf)
             at = np.argmax(after <= after.min() + EQUAL * total)
             table, charge = cuts[at], self._charge(allowed.sum())
-            threshold = self._threshold(column, values[at : at + 2].mean())
+            threshold = self._threshold(column, midpoint(*values[at : at + 2]))
         elif (table.sum(axis=1) >= self.min_cases - EQUAL).sum() < 2:
             return None
         gain = (before - information(table).sum() - charge) / total

@@ -1,0 +1,1 @@
+"""What a model learned, as text, rules, pictures and code."""

@@ -1,0 +1,114 @@
+"""What a picture of a tree shows at each node."""
+
+import colorsys
+import textwrap
+from typing import NamedTuple
+
+import numpy as np
+
+from .._tree import Tree
+from .reading import Reading, amount
+
+# Okabe and Ito's colours, which colour-blind readers can tell apart.
+PALETTE = ("#0072B2", "#E69F00", "#009E73", "#CC79A7", "#56B4E9", "#D55E00", "#F0E442", "#444444")
+_LINE, _MOST_LINES, _MOST_LEVELS, _MOST_DEPTH = 20, 5, 5, 8
+
+
+class Card(NamedTuple):
+    node: int
+    parent: int
+    depth: int
+    # The lines of the condition that leads here.
+    test: list[str]
+    outcome: str
+    support: str
+    # Shares and their colours: of the classes, or of the value within the range of those shown.
+    bar: list[tuple[float, str]]
+    # Whether the tree goes on below, unshown.
+    cut: bool
+
+
+def colours(count: int) -> list[str]:
+    """The palette, and for more classes than it has, paler and darker turns of it."""
+
+    def colour(at: int) -> str:
+        turn, base = divmod(at, len(PALETTE))
+        hue, light, saturation = colorsys.rgb_to_hls(
+            *(part / 255 for part in bytes.fromhex(PALETTE[base][1:]))
+        )
+        light = (light, (1 + light) / 2, light / 2, (3 + light) / 4)[turn % 4]
+        return (
+            "#"
+            + bytes(round(255 * part) for part in colorsys.hls_to_rgb(hue, light, saturation)).hex()
+        )
+
+    return [colour(at) for at in range(count)]
+
+
+def cards(
+    reading: Reading, index: int, max_depth: int | str | None, most_leaves: int
+) -> list[Card]:
+    """Describe a tree's nodes depth first."""
+    tree = reading.tree(index)
+    limit = _readable_depth(tree, most_leaves) if max_depth == "auto" else max_depth
+    visits = list(reading.walk(tree, limit))  # type: ignore[arg-type]
+    values = tree.value[[visit.node for visit in visits], 0] / 2
+    palette, found = colours(tree.value.shape[1]), []
+    for (node, parent, depth, condition, cut), value in zip(visits, values, strict=True):
+        if reading.classifies:
+            bar = [
+                (float(tree.value[node, at]), palette[at])
+                for at in np.flatnonzero(tree.value[node])
+            ]
+        else:
+            share = float((value - values.min()) / (np.ptp(values) or 1))
+            bar = [(share, palette[0]), (1 - share, "#E4E4E4")]
+        test = _wrap(condition.describe(_MOST_LEVELS) if condition else "all", _MOST_LINES)
+        outcome = _wrap(reading.outcome(tree, node), 1, 2 * _LINE)[0]
+        support = reading.support(tree, node) + " ..." * cut
+        found.append(Card(node, parent, depth, test, outcome, support, bar, cut))
+    if max_depth == "auto" and tree.n_children[0] > most_leaves:
+        # The root's test alone is too wide, so its lightest branches share a card.
+        weights = tree.weighted_n_node_samples
+        rest = sorted(found[1:], key=lambda card: -weights[card.node])[most_leaves - 1 :]
+        hidden, weight = {card.node for card in rest}, sum(weights[card.node] for card in rest)
+        more = Card(
+            rest[0].node,
+            0,
+            1,
+            [f"{len(rest)} more branches"],
+            "",
+            f"{amount(weight)} rows",
+            [],
+            True,
+        )
+        return [*(card for card in found if card.node not in hidden), more]
+    return found
+
+
+def _wrap(text: str, lines: int, width: int = _LINE) -> list[str]:
+    """Break text into lines, keeping a comparison with its value, and dropping a long middle."""
+    for sign in ("<=", ">", "=", "in"):
+        text = text.replace(f" {sign} ", f" {sign}\0")
+    wrapped = textwrap.wrap(
+        text, width, break_long_words=len(text) > lines * width, break_on_hyphens=False
+    ) or [""]
+    if len(wrapped) > lines:
+        wrapped[max(lines - 2, 0) : -1 if lines > 1 else None] = [
+            wrapped[max(lines - 2, 0)] + "..."
+        ]
+    return [line.replace("\0", " ") for line in wrapped]
+
+
+def _readable_depth(tree: Tree, most_leaves: int) -> int:
+    """Find the greatest depth with few enough leaves, but always show the root's test."""
+    level, leaves = np.array([0]), 1
+    for depth in range(_MOST_DEPTH):
+        level = level[tree.n_children[level] > 0]
+        leaves += int((tree.n_children[level] - 1).sum())
+        if not len(level) or (leaves > most_leaves and depth):
+            return depth
+        level = np.concatenate(
+            [tree.first_child[at] + np.arange(tree.n_children[at]) for at in level]
+        )
+    return _MOST_DEPTH

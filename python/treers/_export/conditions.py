@@ -1,0 +1,163 @@
+"""What a branch or a rule asks of a column."""
+
+import datetime as dt
+import math
+from collections.abc import Iterable
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import numpy as np
+
+from .._values import DATE, DURATION, NUMBER, ZONED_DATE, Level
+
+_MOST_SECONDS = 6e10
+
+
+def plain(text: object) -> str:
+    """Spell out what would not show, or would break a line."""
+    return "".join(c if c.isprintable() else ascii(c)[1:-1] for c in str(text))
+
+
+def quoted(text: object) -> str:
+    """Like `plain`, in quotes if it could be misread in a list."""
+    text = str(text)
+    clear = text and text == text.strip() and text.isprintable() and not set(text) & set(",{}'\"")
+    return text if clear else plain(repr(text))
+
+
+@dataclass(frozen=True, eq=False)
+class Column:
+    """A column, and how to show its values."""
+
+    position: int
+    name: Level
+    kind: str = NUMBER
+    levels: list[Level] | None = None
+    # Whether to say where its missing values go.
+    gaps: bool = False
+    decimals: int | None = None
+
+    def show(self, value: Level) -> str:
+        if isinstance(value, str):
+            return quoted(value)
+        if self.kind in (DATE, ZONED_DATE) and abs(value) < _MOST_SECONDS:
+            moment = dt.datetime(1970, 1, 1) + dt.timedelta(seconds=value)
+            if self.kind == ZONED_DATE:
+                return f"{moment} UTC"
+            return str(moment).removesuffix(" 00:00:00")
+        if self.kind == DURATION and abs(value) < _MOST_SECONDS:
+            return "-" * (value < 0) + str(dt.timedelta(seconds=abs(value))).replace(",", "")
+        rounds = self.decimals is not None and self.levels is None
+        return repr(round(value, self.decimals) if rounds else value).removesuffix(".0")
+
+
+@dataclass(frozen=True)
+class Condition:
+    """A test of one column: `above < value <= at_most`, or that the value is one of `levels`.
+
+    A bound is None if there is none. Dates and durations are in seconds. `missing` is how far a
+    missing value or a new level meets it: 0, 1, or in Quinlan's models a share.
+
+    >>> from treers import DecisionTreeRegressor, export_rules
+    >>> tree = DecisionTreeRegressor().fit([[1], [2], [3]], [10, 20, 40])
+    >>> (condition,) = export_rules(tree)[1].conditions
+    >>> condition, condition.column, condition.above, condition.at_most
+    (1.5 < x0 <= 2.5, 'x0', 1.5, 2.5)
+    """
+
+    _column: Column
+    above: float | None = None
+    at_most: float | None = None
+    missing: float = 0.0
+    # Positions of levels: those that meet it or, if `_outside`, those that do not.
+    _codes: frozenset[int] | None = field(default=None)
+    _outside: bool = False
+
+    @classmethod
+    def of_levels(
+        cls, column: Column, codes: Iterable[int], outside: bool, missing: float
+    ) -> "Condition":
+        return cls(column, missing=missing, _codes=frozenset(codes), _outside=outside)
+
+    @classmethod
+    def of_threshold(
+        cls, column: Column, threshold: float, right: bool, missing: float
+    ) -> "Condition":
+        if column.levels is not None:
+            count = int(np.clip(threshold + 1, 0, len(column.levels)))
+            return cls.of_levels(column, range(count), right, missing)
+        return cls(column, threshold if right else None, None if right else threshold, missing)
+
+    @property
+    def column(self) -> Level:
+        """The column's name."""
+        return self._column.name
+
+    @property
+    def levels(self) -> tuple[Level, ...] | None:
+        """The levels that meet it, if the column holds categories."""
+        return None if self._codes is None else self._named(self._codes, self._outside)
+
+    def _named(self, codes: frozenset[int], outside: bool) -> tuple[Level, ...]:
+        levels = self._column.levels or []
+        chosen = (at for at in range(len(levels)) if at not in codes) if outside else sorted(codes)
+        return tuple(levels[at] for at in chosen)
+
+    def __and__(self, other: "Condition") -> "Condition":
+        both = replace(self, missing=self.missing * other.missing)
+        if self._codes is None or other._codes is None:
+            lows, highs = (self.above, other.above), (self.at_most, other.at_most)
+            return replace(
+                both,
+                above=max((low for low in lows if low is not None), default=None),
+                at_most=min((high for high in highs if high is not None), default=None),
+            )
+        codes = {
+            (False, False): self._codes & other._codes,
+            (False, True): self._codes - other._codes,
+            (True, False): other._codes - self._codes,
+            (True, True): self._codes | other._codes,
+        }[self._outside, other._outside]
+        return replace(both, _codes=codes, _outside=self._outside and other._outside)
+
+    def describe(self, most_levels: int | None = None) -> str:
+        name, gaps = plain(self.column), self._column.gaps and self.missing == 1
+        test = self._bounds(name) if self._codes is None else self._members(name, most_levels)
+        if test is None:
+            return f"{name} is missing"
+        return f"{test} or missing" if gaps else test
+
+    __repr__ = describe
+
+    def _bounds(self, name: str) -> str | None:
+        show, above = self._column.show, self.above
+        at_most = None if self.at_most == math.inf else self.at_most
+        if above == math.inf or (above is not None and at_most is not None and above >= at_most):
+            return None
+        if above is None:
+            return f"{name} is known" if at_most is None else f"{name} <= {show(at_most)}"
+        if at_most is None:
+            return f"{name} > {show(above)}"
+        return f"{show(above)} < {name} <= {show(at_most)}"
+
+    def _members(self, name: str, most: int | None) -> str | None:
+        codes, count = self._codes or frozenset(), len(self._column.levels or ())
+        met = count - len(codes) if self._outside else len(codes)
+        if met in (0, count):
+            return f"{name} is known" if met else None
+        negated = met > max(4, count / 2)
+        names = [*map(self._column.show, self._named(codes, self._outside != negated))]
+        if len(names) == 1:
+            return f"{name} {'!=' if negated else '='} {names[0]}"
+        if most is not None and len(names) > most:
+            names[most - 1 :] = [f"{len(names) - most + 1} more"]
+        return f"{name} {'not in' if negated else 'in'} {{{', '.join(names)}}}"
+
+
+def merged(conditions: Iterable[Condition]) -> tuple[Condition, ...]:
+    """Join the conditions on each column into one."""
+    joined: dict[Any, Condition] = {}
+    for condition in conditions:
+        earlier = joined.get(condition._column)
+        joined[condition._column] = condition if earlier is None else earlier & condition
+    return tuple(joined.values())

@@ -1,0 +1,230 @@
+"""A model as an ONNX graph, in double precision."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from .._core import VERSION
+from .._values import EMPTY, TEXT, Array
+from .conditions import Column
+from .formula import leaf_values
+from .reading import Reading
+
+_ML = "ai.onnx.ml"
+_AT_MOST, _MEMBER = 0, 6
+# Runtimes recurse as they load a tree.
+_MOST_DEPTH = 1000
+
+
+def to_onnx(model: Any, *, feature_names: Sequence[str] | None = None) -> Any:
+    """Return an `onnx.ModelProto` with the outputs `label` and `probabilities`, or `value`.
+
+    A table of plain numbers is one input, `X`. Any other has an input for each column, by name.
+    It needs the `onnx` extra, and onnxruntime 1.22 or later to run.
+
+    >>> from treers import DecisionTreeRegressor
+    >>> graph = to_onnx(DecisionTreeRegressor().fit([[1, "ash"], [2, "elm"]], [10, 30])).graph
+    >>> [each.name for each in graph.input], [each.name for each in graph.output]
+    (['x0', 'x1'], ['value'])
+    """
+    reading = Reading(model, feature_names)
+    if reading.blends or reading.way == "median":
+        what = (
+            "rules"
+            if reading.rule_sets
+            else "a weighted median"
+            if reading.way == "median"
+            else "Quinlan's blends of branches"
+        )
+        raise ValueError(f"ONNX has no operator for {what}: use to_python or to_sql")
+    if (depth := max(tree.max_depth for tree in reading.trees())) > _MOST_DEPTH:
+        raise ValueError(f"ONNX takes trees up to {_MOST_DEPTH} levels deep, not {depth}")
+    graph = _Graph(reading)
+    graph.finish(graph.combine(graph.table()))
+    return graph.model()
+
+
+class _Graph:
+    def __init__(self, reading: Reading) -> None:
+        import onnx
+
+        self.onnx, self.reading = onnx, reading
+        self.nodes: list[Any] = []
+        self.inputs: list[Any] = []
+        self.outputs: list[Any] = []
+        self.columns = [reading.column(at) for at in range(reading.schema.width)]
+        # No column's name starts like those within the graph.
+        self.prefix = "_" * (
+            1
+            + max(
+                len(name) - len(name.lstrip("_"))
+                for name in (str(each.name) for each in self.columns)
+            )
+        )
+
+    def add(self, operator: str, *inputs: str, **attributes: Any) -> str:
+        name, make = f"{self.prefix}{len(self.nodes)}", self.onnx.numpy_helper.from_array
+        attributes = {
+            key: make(v) if isinstance(v, np.ndarray) else v for key, v in attributes.items()
+        }
+        self.nodes.append(self.onnx.helper.make_node(operator, inputs, [name], **attributes))
+        return name
+
+    def constant(self, value: Any, dtype: Any = np.float64) -> str:
+        return self.add("Constant", value=np.array(value, dtype))
+
+    def declare(self, name: str, dtype: Any, shape: list[Any]) -> Any:
+        helper = self.onnx.helper
+        return helper.make_tensor_value_info(
+            name, helper.np_dtype_to_tensor_dtype(np.dtype(dtype)), shape
+        )
+
+    def table(self) -> str:
+        """Declare the inputs, and return them as a matrix of numbers and levels' positions."""
+        if all(feature.kind == EMPTY for feature in self.reading.schema.features.values()):
+            self.inputs.append(self.declare("X", np.float64, ["rows", len(self.columns)]))
+            return "X"
+        names = [str(column.name) for column in self.columns]
+        if not all(names) or len(set(names)) < len(names):
+            raise ValueError("ONNX needs a distinct name for each column: pass feature_names")
+        return self.add("Concat", *map(self.read, self.columns), axis=1)
+
+    def read(self, column: Column) -> str:
+        name, levels = str(column.name), column.levels or []
+        huge = any(isinstance(level, int) and abs(level) > 2**53 for level in levels)
+        dtype = object if column.kind == TEXT else np.int64 if huge else np.float64
+        self.inputs.append(self.declare(name, dtype, ["rows", 1]))
+        if column.levels is None:
+            return name
+        keys, codes = np.array(levels, dtype), np.arange(len(levels), dtype=np.float64)
+        default = np.array([np.nan])
+        return self.add(
+            "LabelEncoder",
+            name,
+            domain=_ML,
+            keys_tensor=keys,
+            values_tensor=codes,
+            default_tensor=default,
+        )
+
+    def combine(self, table: str) -> str:
+        """Return the raw scores."""
+        reading, trees = self.reading, list(self.reading.trees())
+        if not reading.classifies:
+            base = reading.settings.get("base", [0.0])
+            values = [
+                tree.value[:, 0] / (1 if reading.way == "sum" else len(trees)) for tree in trees
+            ]
+            return self.add("Add", self.trees(table, values, len(base)), self.constant(base))
+        # A leaf of the operator has one number. So it names a row of a table of class shares.
+        weights = np.array(reading.settings.get("weights", np.ones(len(trees))))
+        each = [
+            weight * leaf_values(reading, tree) * (tree.n_children == 0)[:, None]
+            for tree, weight in zip(trees, weights, strict=True)
+        ]
+        shares, rows = np.unique(np.concatenate(each), axis=0, return_inverse=True)
+        parts = np.split(rows.ravel(), np.cumsum([len(part) for part in each])[:-1])
+        found = self.add(
+            "Cast", self.trees(table, parts, len(trees)), to=self.onnx.TensorProto.INT64
+        )
+        votes = self.add("Gather", self.constant(shares), found)
+        total = self.add("ReduceSum", votes, self.constant([1], np.int64), keepdims=0)
+        return self.add("Div", total, self.constant(weights.sum() or 1))
+
+    def trees(self, table: str, values: Sequence[Array], outputs: int) -> str:
+        """Add the trees, whose nodes have `values`, to the outputs in turn."""
+        parts: dict[str, list[Any]] = {}
+        splits = leaves = 0
+        for at, (tree, own) in enumerate(zip(self.reading.trees(), values, strict=True)):
+            is_leaf = tree.n_children == 0
+            numbers = (
+                np.where(is_leaf, leaves + np.cumsum(is_leaf), splits + np.cumsum(~is_leaf)) - 1
+            )
+            # A lone leaf becomes both branches of a test.
+            nodes = np.flatnonzero(~is_leaf) if tree.node_count > 1 else np.array([0])
+            first, step = np.maximum(tree.first_child[nodes], 0), int(tree.node_count > 1)
+            listed = np.isnan(tree.threshold[nodes]) & bool(step)
+            missing_left = tree.missing_child[nodes] == first
+            true = first + (listed & missing_left)
+            false = 2 * first + step - true
+            for name, part in {
+                "tree_roots": [splits],
+                "nodes_featureids": np.maximum(tree.feature[nodes], 0),
+                "nodes_modes": np.where(listed, _MEMBER, _AT_MOST),
+                "nodes_splits": np.where(listed | (not step), 0.0, tree.threshold[nodes]),
+                "nodes_missing_value_tracks_true": missing_left & ~listed,
+                "nodes_truenodeids": numbers[true],
+                "nodes_trueleafs": is_leaf[true],
+                "nodes_falsenodeids": numbers[false],
+                "nodes_falseleafs": is_leaf[false],
+                "membership_values": [
+                    code for node in nodes[listed] for code in (*tree._subset_codes[node], np.nan)
+                ],
+                "leaf_weights": own[is_leaf],
+                "leaf_targetids": np.full(tree.n_leaves, at % outputs),
+            }.items():
+                parts.setdefault(name, []).append(part)
+            splits, leaves = splits + len(nodes), leaves + tree.n_leaves
+        tensors = {"nodes_modes": np.uint8} | dict.fromkeys(
+            ("nodes_splits", "membership_values", "leaf_weights"), np.float64
+        )
+        joined = {
+            name: np.concatenate(each).astype(tensors.get(name, np.int64))
+            for name, each in parts.items()
+        }
+        attributes = {
+            name: each if name in tensors else each.tolist()
+            for name, each in joined.items()
+            if len(each)
+        }
+        return self.add("TreeEnsemble", table, domain=_ML, n_targets=outputs, **attributes)
+
+    def finish(self, raw: str) -> None:
+        reading, link = self.reading, self.reading.settings.get("link")
+        if reading.labels is None:
+            value = (
+                self.add("Exp", self.add("Clip", raw, self.constant(-700), self.constant(700)))
+                if link == "Exp"
+                else raw
+            )
+            return self.output(
+                "value", self.add("Reshape", value, self.constant([-1], np.int64)), np.float64, []
+            )
+        count = len(reading.labels)
+        if link == "Logistic":
+            raw = self.add("Mul", raw, self.constant([0, 1]))
+        kinds = {"b": np.bool_, "i": np.int64, "u": np.uint64, "f": np.float64}
+        labels = np.array(reading.plain_labels)
+        if labels.dtype.kind not in kinds:
+            labels = np.array([*map(str, reading.plain_labels)], object)
+        chosen = self.add(
+            "Gather",
+            self.constant(labels, kinds.get(labels.dtype.kind, object)),
+            self.add("ArgMax", raw, axis=1, keepdims=0),
+        )
+        self.output("label", chosen, kinds.get(labels.dtype.kind, object), [])
+        if reading.way == "samme":
+            raw = self.add("Mul", raw, self.constant(count / max(count - 1, 1) ** 2))
+        chances = self.add("Softmax", raw, axis=1) if reading.way in ("sum", "samme") else raw
+        return self.output("probabilities", chances, np.float64, [count])
+
+    def output(self, name: str, source: str, dtype: Any, shape: list[int]) -> None:
+        while any(each.name == name for each in self.inputs):
+            name += "_"
+        self.nodes.append(self.onnx.helper.make_node("Identity", [source], [name]))
+        self.outputs.append(self.declare(name, dtype, ["rows", *shape]))
+
+    def model(self) -> Any:
+        helper = self.onnx.helper
+        graph = helper.make_graph(
+            self.nodes, type(self.reading.model).__name__, self.inputs, self.outputs
+        )
+        versions = [helper.make_opsetid("", 21), helper.make_opsetid(_ML, 5)]
+        return helper.make_model(
+            graph,
+            opset_imports=versions,
+            ir_version=10,
+            producer_name="treers",
+            producer_version=VERSION,
+        )

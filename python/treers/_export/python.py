@@ -1,0 +1,193 @@
+"""A model as Python source that needs only the standard library."""
+
+import math
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+from .._tree import Tree
+from .._values import TEXT, Floats
+from .conditions import Column
+from .formula import formula
+from .language import Language, nesting_of
+from .reading import Reading
+
+_PREAMBLE = '''"""A model exported by treers. A row is a dict from column names to values."""
+
+import datetime
+from math import exp, inf, nan
+
+
+def _is_missing(value):
+    return value is None or type(value).__name__ == "NAType" or value != value
+
+
+def _number(value):
+    """Dates count seconds since 1970, and durations seconds."""
+    if _is_missing(value):
+        return nan
+    if isinstance(value, (str, bytes)):
+        raise TypeError(f"expected a number, a date or a duration, not {value!r}")
+    if type(value).__name__ in ("datetime64", "timedelta64"):
+        value = value.astype(value.dtype.kind + "8[us]").item()
+    if isinstance(value, datetime.time):
+        value = datetime.datetime.combine(datetime.date(1970, 1, 1), value, None)
+    if type(value) is datetime.date:
+        value = datetime.datetime.combine(value, datetime.time())
+    if isinstance(value, datetime.datetime):
+        value -= datetime.datetime(1970, 1, 1, tzinfo=value.tzinfo and datetime.timezone.utc)
+    if isinstance(value, datetime.timedelta):
+        return value.days * 86400 + value.seconds + value.microseconds / 1e6
+    return float(value)
+
+
+def _level(value):
+    return int(value) if hasattr(value, "__index__") else _number(value)
+
+
+def _text(value):
+    if isinstance(value, bytes):
+        return value.decode(errors="backslashreplace")
+    return None if _is_missing(value) else str(value)
+
+
+def _median(values, weights):
+    passed = 0
+    for value, weight in sorted(zip(values, weights)):
+        passed += weight
+        if passed >= sum(weights) / 2:
+            break
+    return value
+'''
+
+
+def to_python(model: Any, *, feature_names: Sequence[str] | None = None) -> str:
+    """Return the source of a module with `predict(row)`, where a row is a dict by column name.
+
+    A classifier's also has `predict_proba(row)`, a list in the order of its `CLASSES`. Columns
+    without names are `x0`, `x1` and so on, unless `feature_names` gives some.
+
+    >>> from treers import DecisionTreeClassifier
+    >>> module = {}
+    >>> exec(to_python(DecisionTreeClassifier().fit([[1], [2]], ["low", "high"])), module)
+    >>> module["predict"]({"x0": 1.7})
+    'high'
+    """
+    reading = Reading(model, feature_names)
+    language = _Python(reading)
+    written = formula(language)
+    shared = language.lines
+    functions = [language.function("predict", shared, written.prediction)]
+    if reading.labels is not None:
+        chances = language.function(
+            "predict_proba", shared, lambda: f"[{', '.join(written.probabilities())}]"
+        )
+        functions += [
+            chances,
+            f"CLASSES = [{', '.join(map(language.label, reading.plain_labels))}]",
+        ]
+    return (
+        "\n\n\n".join([_PREAMBLE.rstrip(), *language.definitions, language.reader(), *functions])
+        + "\n"
+    )
+
+
+class _Python(Language):
+    AND, EQUALS = "and", "=="
+
+    def __init__(self, reading: Reading) -> None:
+        super().__init__(reading)
+        self.lines: list[str] = []
+        self.definitions: list[str] = []
+        self._columns: set[Column] = set()
+        self._level_sets: dict[Column, str] = {}
+
+    def function(self, name: str, shared: list[str], result: Any) -> str:
+        self.lines = list(shared)
+        last = f"return {result()}"
+        return "\n    ".join([f"def {name}(row):", "x = _read(row)", *self.lines, last])
+
+    def reader(self) -> str:
+        def read(column: Column) -> str:
+            convert = (
+                "_number" if column.levels is None else "_text" if column.kind == TEXT else "_level"
+            )
+            return f"        {column.name!a}: {convert}(row[{column.name!a}]),"
+
+        columns = sorted(self._columns, key=lambda column: column.position)
+        return "\n".join(["def _read(row):", "    return {", *map(read, columns), "    }"])
+
+    def number(self, value: float) -> str:
+        return repr(float(value))
+
+    def label(self, value: Any) -> str:
+        if getattr(value, "tzinfo", None) is not None:
+            return f"datetime.datetime.fromisoformat({value.isoformat()!a})"
+        return ascii(
+            value.item()
+            if hasattr(value, "item")
+            else str.__str__(value)
+            if isinstance(value, str)
+            else value
+        )
+
+    def bind(self, expression: str) -> str:
+        self.lines.append(f"v{len(self.lines)} = {expression}")
+        return f"v{len(self.lines) - 1}"
+
+    def first(self, cases: Sequence[tuple[str, str]], otherwise: str) -> str:
+        if len(cases) > 20:
+            listed = ", ".join(f"({test}, {value})" for test, value in cases)
+            return f"next((value for holds, value in [{listed}] if holds), {otherwise})"
+        return f"({''.join(f'{value} if {test} else ' for test, value in cases)}{otherwise})"
+
+    def pick(self, index: str, results: Sequence[str]) -> str:
+        return f"[{', '.join(results)}][int({index})]"
+
+    def best(self, scores: Sequence[str], results: Sequence[str]) -> str:
+        listed = self.bind(f"[{', '.join(scores)}]")
+        return f"[{', '.join(results)}][{listed}.index(max({listed}))]"
+
+    def extreme(self, terms: Sequence[str], greatest: bool) -> str:
+        return f"{'max' if greatest else 'min'}({', '.join(terms)})"
+
+    def median(self, values: Sequence[str], weights: Sequence[float]) -> str:
+        return f"_median([{', '.join(values)}], {list(weights)})"
+
+    def value(self, column: Column) -> str:
+        self._columns.add(column)
+        return f"x[{column.name!a}]"
+
+    def among(self, column: Column, levels: Iterable[Any]) -> str:
+        return f"{self.value(column)} in {self._set(levels)}"
+
+    def _set(self, levels: Iterable[Any]) -> str:
+        listed = ", ".join(map(ascii, levels))
+        return f"{{{listed}}}" if listed else "()"
+
+    def known(self, column: Column) -> str:
+        if column.levels is None:
+            return f"{self.value(column)} <= {math.inf}"
+        if column not in self._level_sets:
+            self._level_sets[column] = name = f"_LEVELS_{column.position}"
+            self.definitions.append(f"{name} = {self._set(column.levels)}")
+        return f"{self.value(column)} in {self._level_sets[column]}"
+
+    def tree(self, tree: Tree, values: Floats) -> list[str]:
+        name, nesting, single = (
+            f"_tree_{len(self.definitions)}",
+            nesting_of(tree),
+            values.shape[1] == 1,
+        )
+        lines = [f"def {name}(x):"]
+
+        def write(node: int, indent: str) -> None:
+            turnings, leaf = self.chain(tree, node, nesting)
+            for test, holds, child in turnings:
+                lines.append(f"{indent}if {test}:" if holds else f"{indent}if not {test}:")
+                write(child, indent + "    ")
+            lines.append(f"{indent}return {', '.join(map(self.number, values[leaf]))}")
+
+        write(0, "    ")
+        self.definitions.append("\n".join(lines))
+        result = self.bind(f"{name}(x)")
+        return [result] if single else [f"{result}[{at}]" for at in range(values.shape[1])]

@@ -1,0 +1,211 @@
+"""A fitted estimator in its user's words, for every export and plot."""
+
+import json
+import math
+from collections.abc import Iterator, Sequence
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from .._estimator import Estimator
+from .._parameters import is_whole
+from .._schema import PLAIN
+from .._tree import Tree
+from .._values import Array, Floats
+from .conditions import Column, Condition, plain
+
+
+class Visit(NamedTuple):
+    node: int
+    parent: int
+    depth: int
+    # What leads to it from its parent. The root has none.
+    condition: Condition | None
+    # Whether the walk stops here, though the tree goes on.
+    cut: bool
+
+
+class Reading:
+    def __init__(
+        self,
+        model: Any,
+        feature_names: Sequence[str] | None = None,
+        class_names: Sequence[str] | None = None,
+        decimals: int | None = None,
+        show_missing: bool | None = None,
+    ) -> None:
+        if not isinstance(model, Estimator):
+            raise TypeError(f"this needs a fitted treers estimator, not a {type(model).__name__}")
+        self.model, self.core, self.schema = model, model._fitted.model, model._fitted.schema
+        self.labels: Array | None = getattr(model, "classes_", None)
+        self.decimals, self.show_missing = decimals, show_missing
+        self._names = _names(feature_names, self.schema.width, "feature_names") or self.schema.names
+        labels = [] if self.labels is None else list(self.labels)
+        self.classes = [*map(plain, _names(class_names, len(labels), "class_names") or labels)]
+        self._columns: dict[int, Column] = {}
+        # How the trees or rules combine: the name of a way, and its settings.
+        combine = json.loads(self.core.combine())
+        ((self.way, self.settings),) = (
+            {combine: {}} if isinstance(combine, str) else combine
+        ).items()
+
+    def column(self, at: int) -> Column:
+        if (at := int(at)) not in self._columns:
+            feature = self.schema.features.get(at, PLAIN)
+            gaps = at in self._gaps if self.show_missing is None else self.show_missing
+            name = self._names[at] if self._names else f"x{at}"
+            self._columns[at] = Column(at, name, feature.kind, feature.levels, gaps, self.decimals)
+        return self._columns[at]
+
+    @cached_property
+    def _gaps(self) -> set[int]:
+        return set(self.schema.gaps)
+
+    @property
+    def plain_labels(self) -> list[Any]:
+        """The classes in Python's own types."""
+        labels = np.array([]) if self.labels is None else self.labels
+        # Finer units than Python has would turn into integers.
+        fine = labels.dtype.kind in "mM" and np.datetime_data(labels.dtype)[0] == "ns"
+        items = (labels.astype(f"{labels.dtype.kind}8[us]") if fine else labels).tolist()
+        return [getattr(item, "to_pydatetime", lambda item=item: item)() for item in items]
+
+    @property
+    def rule_sets(self) -> list[dict[str, Any]]:
+        sets: dict[str, Any] = {"rule_list": [self.settings], "rule_votes": self.settings}
+        return list(sets.get(self.way, []))
+
+    def tree(self, index: int) -> Tree:
+        if self.rule_sets:
+            raise ValueError("this model is a set of rules, and has no tree: use export_rules")
+        return Tree(self.core, checked(index, len(self.core)), self.schema)
+
+    def trees(self) -> Iterator[Tree]:
+        return map(self.tree, range(len(self.core)))
+
+    def branches(self, tree: Tree, node: int) -> list[Condition]:
+        """Return the condition that leads to each child."""
+        column, children = self.column(tree.feature[node]), _children(tree, node)
+        weights = tree.weighted_n_node_samples
+        missing = [
+            float(
+                weights[child] / weights[node] if tree.blends else child == tree.missing_child[node]
+            )
+            for child in children
+        ]
+        if node in tree._subset_codes:
+            codes = tree._subset_codes[node]
+            return [Condition.of_levels(column, codes, bool(part), part) for part in missing]
+        if node not in tree._branch_codes:
+            threshold = float(tree.threshold[node])
+            return [
+                Condition.of_threshold(column, threshold, bool(at), missing[at]) for at in (0, 1)
+            ]
+        listed, other = tree._branch_codes[node]
+        groups: list[list[int]] = [[] for _ in children]
+        for code, branch in listed:
+            if branch != other:
+                groups[branch].append(code)
+                groups[other].append(code)
+        return [
+            Condition.of_levels(column, groups[at], at == other, part)
+            for at, part in enumerate(missing)
+        ]
+
+    def conditions(self, rule: dict[str, Any]) -> Iterator[Condition]:
+        for condition in rule["conditions"]:
+            column, missing = self.column(condition["column"]), condition["missing"]
+            ((kind, value),) = condition["requirement"].items()
+            if kind in ("among", "outside"):
+                yield Condition.of_levels(column, value, kind == "outside", missing)
+            else:
+                # JSON has no infinity, and a rule's threshold lies below some value.
+                threshold = -math.inf if value is None else value
+                yield Condition.of_threshold(column, threshold, kind == "above", missing)
+
+    def walk(self, tree: Tree, max_depth: int | None = None) -> Iterator[Visit]:
+        """Visit the nodes depth first."""
+        if max_depth is not None and not (is_whole(max_depth) and max_depth >= 0):
+            raise ValueError(f"max_depth must be None or an integer from 0 up, not {max_depth!r}")
+        pending: list[tuple[int, int, int, Condition | None]] = [(0, 0, 0, None)]
+        while pending:
+            node, parent, depth, condition = pending.pop()
+            children = _children(tree, node)
+            yield Visit(node, parent, depth, condition, bool(children) and depth == max_depth)
+            if children and depth != max_depth:
+                branches = [*zip(children, self.branches(tree, node), strict=True)]
+                pending += [(child, node, depth + 1, own) for child, own in branches[::-1]]
+
+    @cached_property
+    def blends(self) -> bool:
+        """Whether it is one of Quinlan's models, or an ensemble of them."""
+        own = self.way in ("confidence", "rule_list", "rule_votes")
+        return own or any(tree.blends for tree in self.trees())
+
+    @property
+    def classifies(self) -> bool:
+        """Whether leaves hold classes. Gradient boosting's hold scores."""
+        return self.labels is not None and self.way != "sum"
+
+    def tie_order(self, default: int | None = None) -> list[int]:
+        """List the classes as they win ties: C5.0 favours a default, or its commonest class."""
+        prior = (
+            (self.rule_sets or [self.settings])[0].get("prior") if self.way != "rule_list" else None
+        )
+        if default is None:
+            default = 0 if prior is None else int(np.argmax(prior))
+        return sorted(range(len(self.classes)), key=lambda at: at != default)
+
+    @cached_property
+    def costs(self) -> Floats | None:
+        costs = self.settings.get("costs") if self.way == "confidence" else None
+        return None if costs is None else np.reshape(costs, (len(self.classes), -1))
+
+    def decide(self, shares: Floats) -> int:
+        """Return the class that a node with these shares predicts."""
+        merits = (
+            shares if self.costs is None else np.where(shares > 0, -shares @ self.costs, -np.inf)
+        )
+        return max(self.tie_order(), key=lambda at: round(float(merits[at]), 12))
+
+    def outcome(self, tree: Tree, node: int) -> str:
+        value = tree.value[node]
+        if not self.classifies:
+            return f"{value[0]:{'+' if self.way == 'sum' else ''}.6g}"
+        return self.classes[self.decide(value)]
+
+    def support(self, tree: Tree, node: int) -> str:
+        """Say how much training weight a node has, and how much of that is of its class."""
+        weight, shares = tree.weighted_n_node_samples[node], tree.value[node]
+        rows = amount(weight) + (" row" if weight == 1 else " rows")
+        return (
+            f"{percent(shares[self.decide(shares)])} of {rows}"
+            if self.classifies and weight
+            else rows
+        )
+
+
+def amount(weight: float) -> str:
+    return f"{weight:,.1f}".removesuffix(".0")
+
+
+def percent(share: float) -> str:
+    return f"{min(share, 0.99) if share < 1 - 1e-9 else share:.0%}"
+
+
+def checked(index: int, count: int) -> int:
+    if not (is_whole(index) and -count <= index < count):
+        raise ValueError(f"tree must be an integer from 0 to {count - 1}, not {index!r}")
+    return int(index) % count
+
+
+def _children(tree: Tree, node: int) -> range:
+    first = int(tree.first_child[node])
+    return range(first, first + int(tree.n_children[node]))
+
+
+def _names(given: Sequence[str] | None, count: int, owner: str) -> list[Any] | None:
+    if given is not None and (isinstance(given, str) or len(given) != count):
+        raise ValueError(f"{owner} must be a list of {count} names")
+    return None if given is None else [str(name) for name in given]

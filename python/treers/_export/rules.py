@@ -1,0 +1,122 @@
+"""Models as rules."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from .._tree import Tree
+from .conditions import Condition, merged, plain
+from .reading import Reading, amount, checked
+
+
+@dataclass(frozen=True)
+class Rule:
+    """Conditions, and the class or value that they imply.
+
+    `cover` is the training weight that meets them. For a class, `confidence` is its share of that
+    (in C5.0's rules, their vote), and `lift` is that over its share of all rows.
+
+    >>> from treers import DecisionTreeClassifier, export_rules
+    >>> rule = export_rules(DecisionTreeClassifier().fit([[1], [2]], ["low", "high"]))[0]
+    >>> rule.conditions, rule.outcome, rule.cover, rule.confidence, rule.lift
+    ((x0 <= 1.5,), 'low', 1.0, 1.0, 2.0)
+    """
+
+    conditions: tuple[Condition, ...]
+    outcome: Any
+    cover: float
+    confidence: float | None = None
+    lift: float | None = None
+
+    def __repr__(self) -> str:
+        tests = [str(condition) for condition in self.conditions]
+        tests = [
+            f"({test})" if test.endswith(" or missing") and tests[1:] else test for test in tests
+        ]
+        facts = f"cover {amount(self.cover)}"
+        if self.confidence is None:
+            outcome = f"{self.outcome:.6g}"
+        else:
+            outcome = plain(self.outcome)
+            facts += f", confidence {self.confidence:.3f}, lift {self.lift:.2f}"
+        start = f"if {' and '.join(tests)} then" if tests else "otherwise"
+        return f"{start} {outcome}  [{facts}]"
+
+
+class Rules(list[Rule]):
+    """A list of rules that prints one to a line.
+
+    If it is `ordered`, the first rule that a row meets decides. Otherwise all that it meets vote,
+    and a row that meets none gets `default`. In a tree, every row meets one.
+
+    >>> from treers import PARTClassifier, export_rules
+    >>> export_rules(PARTClassifier().fit([[1], [2]] * 5, ["low", "high"] * 5))
+    if x0 <= 1 then low  [cover 5, confidence 1.000, lift 2.00]
+    otherwise high  [cover 5, confidence 1.000, lift 2.00]
+    """
+
+    ordered = False
+    default: Any = None
+
+    def __repr__(self) -> str:
+        lines = [
+            f"{'else ' * (self.ordered and at > 0 and bool(rule.conditions))}{rule}"
+            for at, rule in enumerate(self)
+        ]
+        return "\n".join(
+            lines + ([] if self.default is None else [f"otherwise {plain(self.default)}"])
+        )
+
+
+def export_rules(
+    model: Any,
+    tree: int = 0,
+    *,
+    feature_names: Sequence[str] | None = None,
+    class_names: Sequence[str] | None = None,
+    decimals: int | None = None,
+    show_missing: bool | None = None,
+) -> Rules:
+    """Return one of a model's sets of rules, or a rule for each leaf of one of its trees.
+
+    Conditions on one column are merged. The options are those of `export_text`.
+
+    >>> from treers import DecisionTreeRegressor
+    >>> export_rules(DecisionTreeRegressor().fit([["ash"], ["elm"], ["oak"]], [10, 30, 10]))
+    if x0 in {ash, oak} then 10  [cover 2]
+    if x0 = elm then 30  [cover 1]
+    """
+    reading = Reading(model, feature_names, class_names, decimals, show_missing)
+    outcomes = reading.plain_labels if class_names is None else list(class_names)
+    if not (sets := reading.rule_sets):
+        return Rules(_leaves(reading, reading.tree(tree), outcomes))
+    chosen, rules = sets[checked(tree, len(sets))], Rules()
+    for rule in chosen["rules"]:
+        at, confidence = rule["class"], rule["confidence"]
+        facts = rule["weight"], confidence, confidence / chosen["prior"][at]
+        rules.append(Rule(merged(reading.conditions(rule)), outcomes[at], *facts))
+    rules.ordered = reading.way == "rule_list"
+    rules.default = None if rules.ordered else outcomes[chosen["default"]]
+    return rules
+
+
+def _leaves(reading: Reading, tree: Tree, outcomes: list[Any]) -> Iterator[Rule]:
+    # The merged conditions down to each depth.
+    path: list[tuple[Condition, ...]] = [()]
+    for node, _, depth, condition, _ in reading.walk(tree):
+        if condition is not None:
+            path[depth:] = [merged([*path[depth - 1], condition])]
+        if tree.n_children[node]:
+            continue
+        value, cover = tree.value[node], float(tree.weighted_n_node_samples[node])
+        if reading.classifies:
+            at = reading.decide(value)
+            yield Rule(
+                path[depth],
+                outcomes[at],
+                cover,
+                float(value[at]),
+                float(value[at] / tree.value[0, at]),
+            )
+        else:
+            yield Rule(path[depth], float(value[0]), cover)

@@ -1,0 +1,233 @@
+"""A model as one SQL expression."""
+
+import datetime as dt
+import math
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+import numpy as np
+
+from .._tree import Tree
+from .._values import DATE, DURATION, NUMBER, TEXT, ZONED_DATE, Floats
+from .conditions import Column
+from .formula import formula
+from .language import Language, batches, nesting_of
+from .reading import Reading
+
+_MOST_CHARACTERS = 100_000_000
+# A blend multiplies along a path, and both databases nest at most 1,000 operators.
+_MOST_BLENDED_DEPTH = 400
+_MOST_ARGUMENTS = 100
+
+
+def to_sql(
+    model: Any,
+    method: str = "predict",
+    *,
+    dialect: str = "sqlite",
+    feature_names: Sequence[str] | None = None,
+) -> str | list[str]:
+    """Return an expression over a table's columns, in the `dialect` `"sqlite"` or `"duckdb"`.
+
+    `method="predict_proba"` returns a list, with an expression for each of `classes_`. Columns
+    without names are `x0`, `x1` and so on, unless `feature_names` gives some.
+
+    >>> from treers import DecisionTreeRegressor
+    >>> tree = DecisionTreeRegressor().fit([["ash"], ["elm"], ["ash"]], [10, 30, 10])
+    >>> print(to_sql(tree, feature_names=["wood"]))
+    CASE WHEN (`wood` IN ('elm')) IS NOT TRUE THEN 10.0 ELSE 30.0 END
+    """
+    reading = Reading(model, feature_names)
+    if dialect not in _DIALECTS:
+        raise ValueError(f"dialect must be 'sqlite' or 'duckdb', not {dialect!r}")
+    methods = ["predict"] + ["predict_proba"] * (reading.labels is not None)
+    if method not in methods:
+        raise ValueError(f"method must be {' or '.join(map(repr, methods))}, not {method!r}")
+    written = formula(_DIALECTS[dialect](reading))
+    return written.prediction() if method == "predict" else written.probabilities()
+
+
+class _Sql(Language):
+    AND, EQUALS = "AND", "="
+    QUOTE: str
+    INFINITY: str
+    # The functions for the least and the greatest of their arguments, and for a character.
+    EXTREMES: tuple[str, str]
+    CHARACTER: str
+    MEMBER = "{0} IN ({1})"
+
+    def __init__(self, reading: Reading) -> None:
+        super().__init__(reading)
+        self._folded: dict[bytes, Column] = {}
+        self._size = 0
+
+    def measure(self, name: str, kind: str) -> str:
+        """A column as a float: its number, or its seconds."""
+        raise NotImplementedError
+
+    def text(self, name: str) -> str:
+        return name
+
+    def check_size(self, characters: int) -> None:
+        if characters > _MOST_CHARACTERS:
+            raise ValueError(
+                f"this model needs over {_MOST_CHARACTERS:,} characters of SQL: make it smaller, "
+                "or use to_python"
+            )
+
+    def check_depth(self, depth: int) -> None:
+        if depth > _MOST_BLENDED_DEPTH:
+            raise ValueError(
+                f"SQL can blend up to {_MOST_BLENDED_DEPTH} levels of a tree, not {depth}"
+            )
+
+    def number(self, value: float) -> str:
+        text = self.INFINITY if math.isinf(value) else self.finite(abs(float(value)))
+        return f"(-{text})" if value < 0 else text
+
+    def finite(self, size: float) -> str:
+        return repr(size)
+
+    def label(self, value: Any) -> str:
+        if isinstance(value, bool | np.bool_):
+            return str(value).upper()
+        if isinstance(value, int | float):
+            return str(value) if isinstance(value, int) else self.number(value)
+        if isinstance(value, dt.timedelta):
+            return self.number(value.total_seconds())
+        text = value.decode(errors="backslashreplace") if isinstance(value, bytes) else str(value)
+        pieces = ("'" + piece.replace("'", "''") + "'" for piece in _encodable(text).split("\0"))
+        return f" || {self.CHARACTER}(0) || ".join(pieces)
+
+    def bind(self, expression: str) -> str:
+        return expression
+
+    def first(self, cases: Sequence[tuple[str, str]], otherwise: str, subject: str = "") -> str:
+        self.check_size(sum(len(test) + len(value) for test, value in cases))
+        listed = "".join(f"WHEN {test} THEN {value} " for test, value in cases)
+        return f"CASE {subject}{listed}ELSE {otherwise} END" if cases else otherwise
+
+    def pick(self, index: str, results: Sequence[str]) -> str:
+        return self.first(
+            [(str(at), each) for at, each in enumerate(results[:-1])], results[-1], f"{index} "
+        )
+
+    def best(self, scores: Sequence[str], results: Sequence[str]) -> str:
+        if len(scores) == 2:
+            return self.first([(f"{scores[0]} >= {scores[1]}", results[0])], results[1])
+        cases = list(zip(scores[:-1], results[:-1], strict=True))
+        return self.first(cases, results[-1], f"{self.extreme(scores, True)} ")
+
+    def extreme(self, terms: Sequence[str], greatest: bool) -> str:
+        self.check_size(sum(map(len, terms)))
+        while len(terms) > 1:
+            parts = batches(terms, _MOST_ARGUMENTS)
+            terms = [
+                f"{self.EXTREMES[greatest]}({', '.join(part)})" if part[1:] else part[0]
+                for part in parts
+            ]
+        return terms[0]
+
+    def median(self, values: Sequence[str], weights: Sequence[float]) -> str:
+        """The least value that has half of the weight at or under it."""
+        self.check_size(2 * len(values) * sum(map(len, values)))
+        half, zero, pairs = (
+            self.number(sum(weights) / 2),
+            self.number(0),
+            list(zip(values, weights, strict=True)),
+        )
+
+        def candidate(own: str) -> str:
+            under = self.total(
+                self.first([(f"{other} <= {own}", self.number(weight))], zero)
+                for other, weight in pairs
+            )
+            return self.first([(f"{under} >= {half}", own)], self.INFINITY)
+
+        return self.extreme([*map(candidate, values)], False)
+
+    def value(self, column: Column) -> str:
+        name = _encodable(str(column.name))
+        if "\0" in name or not (name or self.QUOTE == "`"):
+            raise ValueError(f"SQL cannot name the column {name!r}: pass feature_names")
+        if (other := self._folded.setdefault(name.encode().lower(), column)) is not column:
+            raise ValueError(f"SQL cannot tell {other.name!r} from {name!r}: pass feature_names")
+        name = self.QUOTE + name.replace(self.QUOTE, 2 * self.QUOTE) + self.QUOTE
+        if column.kind == TEXT:
+            return self.text(name)
+        # Whole numbers that name levels keep every digit.
+        return name if column.levels and column.kind == NUMBER else self.measure(name, column.kind)
+
+    def among(self, column: Column, levels: Iterable[Any]) -> str:
+        listed = ", ".join(map(self.label, levels))
+        return self.MEMBER.format(self.value(column), listed) if listed else "FALSE"
+
+    def known(self, column: Column) -> str:
+        if column.levels is None:
+            return f"{self.value(column)} IS NOT NULL"
+        return self.among(column, column.levels)
+
+    def tree(self, tree: Tree, values: Floats) -> list[str]:
+        nesting = nesting_of(tree)
+
+        def write(node: int) -> list[str]:
+            turnings, leaf = self.chain(tree, node, nesting)
+            below = [
+                (test if holds else f"({test}) IS NOT TRUE", write(child))
+                for test, holds, child in turnings
+            ]
+            found = []
+            for at, value in enumerate(map(self.number, values[leaf])):
+                cases = [(test, each[at]) for test, each in below]
+                while cases and cases[-1][1] == value:
+                    cases.pop()
+                found.append(self.first(cases, value))
+            return found
+
+        written = write(0)
+        self._size += sum(map(len, written))
+        self.check_size(self._size)
+        return written
+
+
+class _Sqlite(_Sql):
+    # In double quotes, the name of a column that is not there would be taken as text.
+    QUOTE, INFINITY, EXTREMES, CHARACTER = "`", "9e999", ("min", "max"), "char"
+
+    def measure(self, name: str, kind: str) -> str:
+        if kind in (DATE, ZONED_DATE):
+            return f"(strftime('%s', {name}) + (strftime('%f', {name}) - strftime('%S', {name})))"
+        return f"CAST({name} AS REAL)"
+
+
+class _DuckDb(_Sql):
+    QUOTE, INFINITY, EXTREMES, CHARACTER = (
+        '"',
+        "CAST('inf' AS DOUBLE)",
+        ("least", "greatest"),
+        "chr",
+    )
+
+    # Thousands of INs take far longer to plan.
+    MEMBER = "list_contains([{1}], {0})"
+
+    def finite(self, size: float) -> str:
+        # Without an exponent it would be a decimal.
+        return repr(size) if "e" in repr(size) else f"{size!r}e0"
+
+    def text(self, name: str) -> str:
+        return f"CAST({name} AS VARCHAR)"
+
+    def measure(self, name: str, kind: str) -> str:
+        if kind in (DATE, ZONED_DATE, DURATION):
+            return f"epoch({name})"
+        return f"nullif(CAST({name} AS DOUBLE), 'NaN')"
+
+
+_DIALECTS = {"sqlite": _Sqlite, "duckdb": _DuckDb}
+
+
+def _encodable(text: str) -> str:
+    if text.encode(errors="ignore").decode() != text:
+        raise ValueError(f"SQL cannot hold {text!a}, which is not valid Unicode")
+    return text

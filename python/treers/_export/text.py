@@ -1,0 +1,117 @@
+"""A tree as indented text, and as Graphviz's DOT."""
+
+import html
+import os
+from collections.abc import Sequence
+from pathlib import Path
+from typing import IO, Any
+
+from .cards import cards, colours
+from .reading import Reading
+from .rules import export_rules
+
+_BAR_WIDTH = 100
+
+
+def export_text(
+    model: Any,
+    tree: int = 0,
+    *,
+    feature_names: Sequence[str] | None = None,
+    class_names: Sequence[str] | None = None,
+    max_depth: int | None = 10,
+    decimals: int | None = None,
+    show_missing: bool | None = None,
+) -> str:
+    """Return one of a model's trees, or sets of rules, as text.
+
+    - `feature_names` and `class_names` replace the model's own.
+    - `max_depth` is the deepest level shown. None shows all.
+    - `decimals` rounds thresholds, which are otherwise exact.
+    - `show_missing` says where missing values go. None does for the columns that had any.
+
+    >>> from treers import DecisionTreeClassifier
+    >>> X, y = [[1], [2], [3], [None]], ["low", "low", "high", "high"]
+    >>> print(export_text(DecisionTreeClassifier().fit(X, y), feature_names=["age"]))
+    |--- age <= 2.5: low (100% of 2 rows)
+    |--- age > 2.5 or missing: high (100% of 2 rows)
+    """
+    reading = Reading(model, feature_names, class_names, decimals, show_missing)
+    if reading.rule_sets:
+        options: dict[str, Any] = {"decimals": decimals, "show_missing": show_missing}
+        return str(
+            export_rules(
+                model, tree, feature_names=feature_names, class_names=class_names, **options
+            )
+        )
+    chosen, lines = reading.tree(tree), []
+    for node, parent, depth, condition, cut in reading.walk(chosen, max_depth):
+        line = f"{'|   ' * (depth - 1)}|--- {condition}" if condition else "all"
+        if depth and (soft := chosen.soft_bounds.get(parent)):
+            line += " (soft from {} to {})".format(
+                *map(reading.column(chosen.feature[parent]).show, soft)
+            )
+        if cut or not chosen.n_children[node]:
+            facts = f"{reading.outcome(chosen, node)} ({reading.support(chosen, node)})"
+            lines.append(f"{line}: {facts}{' ...' if cut else ''}")
+        elif depth:
+            lines.append(line)
+    return "\n".join(lines)
+
+
+def export_graphviz(
+    model: Any,
+    tree: int = 0,
+    *,
+    out_file: str | os.PathLike[str] | IO[str] | None = None,
+    feature_names: Sequence[str] | None = None,
+    class_names: Sequence[str] | None = None,
+    max_depth: int | str | None = "auto",
+    decimals: int | None = None,
+    show_missing: bool | None = None,
+) -> str:
+    """Return one of a model's trees in Graphviz's DOT language, and write it to any `out_file`.
+
+    `max_depth="auto"` shows as many levels as stay readable. See `export_text` for the rest.
+
+    >>> from treers import DecisionTreeRegressor
+    >>> export_graphviz(DecisionTreeRegressor().fit([[1], [2]], [10, 30])).count("->")
+    2
+    """
+    reading = Reading(model, feature_names, class_names, decimals, show_missing)
+    lines = ["digraph tree {", 'node [shape=plain, fontname="Helvetica", fontsize=11];']
+    lines.append('edge [color="#888888", arrowhead=none]; ranksep=0.35; ordering=out;')
+    for card in cards(reading, tree, max_depth, most_leaves=64):
+        bar = "".join(
+            f'<td width="{width}" height="8" fixedsize="true" bgcolor="{colour}"></td>'
+            for share, colour in card.bar
+            if (width := round(share * _BAR_WIDTH))
+        )
+        rows = ["<br/>".join(map(_escape, card.test)), f"<b>{_escape(card.outcome)}</b>"]
+        rows += [
+            f'<table border="0" cellspacing="0" cellpadding="0"><tr>{bar}</tr></table>'
+        ] * bool(bar)
+        cells = "".join(f"<tr><td>{row}</td></tr>" for row in [*rows, _escape(card.support)])
+        style = "dashed" if card.cut else "rounded"
+        table = f'<table style="{style}" color="#888888" cellborder="0">{cells}</table>'
+        lines.append(f"{card.node} [label=<{table}>];")
+        if card.depth:
+            lines.append(f"{card.parent} -> {card.node};")
+    if reading.classifies:
+        keys = zip(reading.classes, colours(len(reading.classes)), strict=True)
+        cells = "".join(
+            f'<tr><td width="14" bgcolor="{colour}"></td><td align="left">{_escape(name)}</td></tr>'
+            for name, colour in keys
+        )
+        lines.append(f'key [label=<<table border="0">{cells}</table>>];')
+    source = "\n".join([*lines, "}\n"])
+    if isinstance(out_file, str | os.PathLike):
+        Path(out_file).write_text(source, encoding="utf-8")
+    elif out_file is not None:
+        out_file.write(source)
+    return source
+
+
+def _escape(text: str) -> str:
+    """Graphviz expands backslashes even in HTML, and refuses empty tags."""
+    return html.escape(text).replace("\\", "\\\\").replace("]", "&#93;") or " "

@@ -1,0 +1,20 @@
+"""Pictures, drawn with matplotlib. Each function takes an `ax` and returns it."""
+
+from typing import Any
+
+# Users' names and levels are text, whatever dollar signs they hold.
+AS_TEXT: dict[str, Any] = {"parse_math": False, "usetex": False}
+
+
+def axes(ax: Any, size: tuple[float, float] | None = None) -> Any:
+    """Return `ax`, or if it is None those of a new figure."""
+    if ax is not None:
+        return ax
+    import matplotlib.pyplot as plt
+
+    return plt.subplots(figsize=size, layout="constrained")[1]
+
+
+def as_text(texts: Any) -> None:
+    for text in texts:
+        text.set(**AS_TEXT)

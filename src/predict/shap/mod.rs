@@ -1,0 +1,155 @@
+//! Exact path-dependent TreeSHAP (Lundberg et al. 2020), by quadrature.
+//!
+//! On the path to a leaf, a column has a share `z` of the training weight and a share `o` of the
+//! row. With `f(t) = z (1 - t) + o t` for each column, column `i` gets the leaf's value times the
+//! integral from 0 to 1 of `(o - z) / f(t)` times the product of every `f(t)`. That is a
+//! polynomial, so a few Gauss-Legendre points give it exactly, and no subtraction loses digits.
+
+mod kernel;
+mod program;
+mod quadrature;
+
+use fearless_simd::dispatch;
+use kernel::{ROWS, Scratch};
+use program::Program;
+
+use super::verdicts::{decide, majority, smooth};
+use crate::data::Table;
+use crate::error::{Error, Result};
+use crate::job::{Job, Spares};
+use crate::lanes::LEVEL;
+use crate::memory::{collect, zeroed};
+use crate::model::{Combine, Leaf, Model, Step};
+
+/// Trees are prepared in groups of about this many nodes, which every row then passes.
+const GROUP_NODES: usize = 1 << 12;
+
+/// A model as a plain sum of trees, whose leaves add to its raw scores.
+struct Sum<'a> {
+    model: &'a Model,
+    total_weight: f64,
+    /// Every leaf of a tree adds the same in all, so the first output follows from the others.
+    balanced: bool,
+}
+
+impl<'a> Sum<'a> {
+    fn new(model: &'a Model) -> Result<Self> {
+        let count = model.trees.len();
+        let refuse =
+            |what| Err(Error::Input(format!("SHAP needs a sum of trees, and {what} is not one")));
+        let (total_weight, balanced) = match &model.combine {
+            Combine::Median { .. } => return refuse("a weighted median"),
+            Combine::RuleList(_) | Combine::RuleVotes(_) => return refuse("a set of rules"),
+            Combine::Samme { weights } => (weights.iter().sum(), true),
+            Combine::Confidence { .. } => (count as f64, count == 1),
+            _ => (count as f64, model.schema.classes.is_some()),
+        };
+        Ok(Self { model, total_weight, balanced })
+    }
+
+    /// Whether each tree turns its leaf into a vote, which a blend of leaves would not add up to.
+    fn votes(&self) -> bool {
+        match self.model.combine {
+            Combine::Confidence { .. } => self.model.trees.len() > 1,
+            ref other => matches!(other, Combine::Vote | Combine::Samme { .. }),
+        }
+    }
+
+    /// Reports what the leaf `at` of a tree adds to each output.
+    fn add(&self, tree: usize, at: usize, leaf: &Leaf, mut report: impl FnMut(usize, f64)) {
+        let (outputs, each) = (self.model.outputs(), 1.0 / self.total_weight);
+        match (&self.model.combine, leaf) {
+            (Combine::Sum { .. }, Leaf::Value(value)) => report(tree % outputs, *value),
+            (_, Leaf::Value(value)) => report(0, value * each),
+            (Combine::Vote, _) => report(leaf.favourite(), each),
+            (Combine::Samme { weights }, _) if self.total_weight > 0.0 => {
+                report(leaf.favourite(), weights[tree] * each)
+            }
+            (Combine::Samme { weights }, _) => {
+                (0..outputs).for_each(|class| report(class, 1.0 / (outputs * weights.len()) as f64))
+            }
+            (Combine::Confidence { prior, costs }, _) if self.votes() => {
+                let class = decide(leaf, prior, majority(prior), costs.as_deref()).0;
+                report(
+                    class,
+                    each * smooth(
+                        leaf.share(class),
+                        self.model.trees[tree].support(at),
+                        prior[class],
+                    ),
+                )
+            }
+            _ => leaf.shares().for_each(|(class, share)| report(class, share * each)),
+        }
+    }
+}
+
+/// The raw scores of a row about which nothing is known.
+pub fn expected(model: &Model) -> Result<Vec<f64>> {
+    let (sum, mut scores) = (Sum::new(model)?, zeroed(model.outputs())?);
+    if let Combine::Sum { base, .. } = &model.combine {
+        scores.clone_from(base);
+    }
+    for (index, tree) in model.trees.iter().enumerate() {
+        let total = tree.weights()?[0];
+        for (at, step) in tree.steps() {
+            if let Step::Leaf(leaf, cover) = step {
+                sum.add(index, at, &leaf, |output, value| {
+                    scores[output] += cover.weight / total * value
+                });
+            }
+        }
+    }
+    Ok(scores)
+}
+
+/// What each column adds to each raw score of each row, in that order from the last.
+pub fn values(model: &Model, table: &Table, job: &Job) -> Result<Vec<f64>> {
+    let (sum, (rows, columns), outputs) = (Sum::new(model)?, table.shape(), model.outputs());
+    model.schema.check(columns)?;
+    if sum.votes() && model.may_blend(|| table.has_gaps(0..rows)) {
+        return Err(Error::Input(
+            "SHAP needs a sum of trees, and a vote is not one where missing values, new levels or \
+             soft thresholds blend a tree's leaves"
+                .into(),
+        ));
+    }
+    // Until the end, each tile of rows is laid out with the row last.
+    let width = columns.checked_mul(outputs).ok_or(Error::Memory)?;
+    let mut out: Vec<f64> =
+        zeroed(rows.next_multiple_of(ROWS).checked_mul(width).ok_or(Error::Memory)?)?;
+    let (spares, mut trees) = (Spares::<Scratch>::default(), (0..model.trees.len()).peekable());
+    while trees.peek().is_some() && rows > 0 {
+        let mut nodes = 0;
+        let group = std::iter::from_fn(|| {
+            let next = trees.next_if(|_| nodes < GROUP_NODES * job.threads)?;
+            nodes += model.trees[next].nodes().len().min(GROUP_NODES);
+            Some(next)
+        });
+        let programs = job.map(group, |index| Program::new(&sum, index))?;
+        job.map(out.chunks_mut(ROWS * width).zip((0..).step_by(ROWS)), |(out, start)| {
+            spares.with(|scratch| {
+                let tile = start..rows.min(start + ROWS);
+                let tested = programs.iter().flat_map(|program| &program.columns);
+ scratch.tile.choose(columns, tested.copied())?;
+ scratch.tile.read(table, tile);
+                for program in &programs {
+                    dispatch!(*LEVEL, simd => scratch.run(simd, program, out.as_chunks_mut().0, outputs))?;
+                }
+                Ok(())
+            })
+        })?;
+    }
+    job.map(out.chunks_mut(ROWS * width), |out| {
+        let tile = collect(out.iter().copied())?;
+        for (row, out) in out.chunks_mut(width).enumerate() {
+            out.iter_mut().zip(tile.as_chunks::<ROWS>().0).for_each(|(out, rows)| *out = rows[row]);
+            for outputs in out.chunks_mut(outputs).filter(|_| sum.balanced) {
+                outputs[0] = 0.0 - outputs[1..].iter().sum::<f64>();
+            }
+        }
+        Ok(())
+    })?;
+    out.truncate(rows * width);
+    Ok(out)
+}

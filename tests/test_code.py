@@ -1,0 +1,156 @@
+"""Python, SQL and ONNX are run for real, and agree with the model."""
+
+import sqlite3
+
+import duckdb
+import numpy as np
+import onnx
+import onnxruntime
+import pandas as pd
+import pyarrow as pa
+import pytest
+from sklearn.datasets import load_digits, load_iris
+
+import treers
+from models import MODELS, fitted, name
+from samples import small
+
+
+def by_python(model, X):
+    module, rows = {}, X.to_dict("records")
+    exec(treers.to_python(model), module)
+    chances = [*map(module["predict_proba"], rows)] if "CLASSES" in module else None
+    return [*map(module["predict"], rows)], chances
+
+
+def by_sql(model, dialect, connection):
+    def run(expression):
+        rows = connection.execute(f'SELECT "index", {expression} FROM t').fetchall()
+        return [value for _, value in sorted(rows)]
+
+    predicted = run(treers.to_sql(model, dialect=dialect))
+    if not hasattr(model, "classes_"):
+        return predicted, None
+    expressions = treers.to_sql(model, "predict_proba", dialect=dialect)
+    return predicted, np.transpose([*map(run, expressions)])
+
+
+def by_sqlite(model, X):
+    connection = sqlite3.connect(":memory:")
+    X.reset_index(drop=True).to_sql("t", connection)
+    return by_sql(model, "sqlite", connection)
+
+
+def by_duckdb(model, X):
+    connection = duckdb.connect()
+    connection.register("t", pa.Table.from_pandas(X.reset_index(drop=True).reset_index()))
+    return by_sql(model, "duckdb", connection)
+
+
+def by_onnx(model, X):
+    graph = treers.to_onnx(model)
+    onnx.checker.check_model(graph, full_check=True)
+    session = onnxruntime.InferenceSession(graph.SerializeToString())
+
+    def cells(wanted):
+        if wanted.name not in X:
+            return X.to_numpy(float)
+        column = X[wanted.name]
+        if wanted.type == "tensor(string)":
+            return column.astype(object).fillna("(missing)").to_numpy()[:, None]
+        if column.dtype.kind == "M":
+            column = (column - pd.Timestamp(0)).dt.total_seconds()
+        return column.to_numpy(float, na_value=np.nan)[:, None]
+
+    outputs = session.run(None, {each.name: cells(each) for each in session.get_inputs()})
+    return [*outputs, None][:2]
+
+
+every_target = pytest.mark.parametrize("run", [by_python, by_sqlite, by_duckdb, by_onnx])
+
+
+def assert_agrees(run, model, X):
+    predicted, chances = run(model, X)
+    if chances is None:
+        np.testing.assert_allclose(predicted, model.predict(X), rtol=1e-12, atol=1e-12)
+    else:
+        np.testing.assert_allclose(chances, model.predict_proba(X), atol=1e-8)
+        np.testing.assert_array_equal(predicted, model.predict(X))
+
+
+@every_target
+@pytest.mark.parametrize("classes", [2, 3])
+@pytest.mark.parametrize("at", range(len(MODELS)), ids=[*map(name, MODELS)])
+def test_exports_agree_on_hard_rows(at, classes, run):
+    if classes == 2 and not hasattr(MODELS[at], "predict_proba"):
+        pytest.skip("it has no classes")
+    model, X = fitted(at, classes)
+    learner = getattr(model, "estimator", None) or model
+    if run is by_onnx and (
+        hasattr(learner, "min_cases") or type(model) is treers.AdaBoostRegressor
+    ):
+        with pytest.raises(ValueError, match="ONNX has no operator"):
+            treers.to_onnx(model)
+    else:
+        assert_agrees(run, model, X)
+
+
+def named(X):
+    return pd.DataFrame(X).add_prefix("x")
+
+
+@every_target
+@pytest.mark.parametrize(
+    "x", [[1760000000, 1760000030], [2e-9, 6e-9], [1.2e308, 1.6e308], [0, 5e-324], [-np.inf, 0]]
+)
+def test_extreme_thresholds(x, run):
+    model = treers.DecisionTreeClassifier().fit(named(np.array(x, float)), [0, 1])
+    cut = model.trees_[0].threshold[0]
+    assert_agrees(run, model, named([*x, cut, np.nextafter(cut, np.inf), np.nan]))
+
+
+@every_target
+def test_thresholds_keep_every_digit(run):
+    random = np.random.default_rng(0)
+    x = np.sort(random.random(400) * 10.0 ** random.integers(-300, 300, 400))
+    model = treers.DecisionTreeRegressor().fit(named(x), random.random(400))
+    cuts = model.trees_[0].threshold[model.trees_[0].feature == 0]
+    assert_agrees(run, model, named([*cuts, *np.nextafter(cuts, np.inf)]))
+
+
+@every_target
+def test_a_deep_tree_and_a_long_sum(run):
+    X = named(np.arange(900.0))
+    assert_agrees(run, treers.DecisionTreeClassifier().fit(X, np.arange(900) % 2), X)
+    model = treers.GradientBoostingRegressor(n_estimators=1500, max_leaf_nodes=2).fit(X, X.x0**2)
+    assert_agrees(run, model, X[::50])
+
+
+@every_target
+@pytest.mark.parametrize("kind", [treers.RandomForestClassifier, treers.GradientBoostingClassifier])
+def test_a_real_table_and_a_single_class(kind, run):
+    X, y = load_digits(return_X_y=True, as_frame=True)
+    assert_agrees(run, small(kind, n_estimators=3).fit(X[:500], y[:500]), X[500:700])
+    assert_agrees(run, small(kind).fit(X[:9], [7] * 9), X[:9])
+
+
+@pytest.mark.parametrize("run", [by_python, by_sqlite, by_duckdb])
+def test_a_blend_of_equal_classes_is_tied(run):
+    X, y = load_iris(return_X_y=True, as_frame=True)
+    for kind in (treers.C45Classifier, treers.ID3Classifier, treers.C50Classifier):
+        model = kind().fit(X, y)
+        assert model.predict(X[:1] * np.nan) == 0
+        assert_agrees(run, model, X[:1] * np.nan)
+
+
+@pytest.mark.parametrize("run", [by_python, by_sqlite, by_duckdb])
+def test_a_deep_blend(run):
+    X = named(np.arange(150.0))
+    model = treers.ID3Classifier().fit(X, np.arange(150) % 3)
+    assert_agrees(run, model, X.mask(X == 7))
+
+
+def test_sql_refuses_names_that_it_cannot_tell_apart():
+    model = treers.DecisionTreeRegressor().fit([[0, 0], [0, 1], [1, 1]], [1, 2, 3])
+    with pytest.raises(ValueError, match="cannot tell"):
+        treers.to_sql(model, feature_names=["age", "Age"])
