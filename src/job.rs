@@ -153,7 +153,11 @@ impl Job<'_> {
         if self.threads == 1 || !worth {
             return items.into_iter().map(work).collect();
         }
-        Vec::from_iter(items).into_par_iter().with_max_len(1).map(work).collect()
+        let items = Vec::from_iter(items);
+        if items.len() == 1 {
+            return items.into_iter().map(work).collect();
+        }
+        items.into_par_iter().with_max_len(1).map(work).collect()
     }
 }
 

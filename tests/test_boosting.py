@@ -113,11 +113,12 @@ def test_threads_and_shards_change_no_bit(loss, monkeypatch):
     results = [fit(threads) for threads in (1, 2, 3, 8)]
     dumps = json.dumps
     uneven = {"shards": [0, 3, 19_001]}
-    monkeypatch.setattr(
-        json,
-        "dumps",
-        lambda plan, **how: dumps(plan | {"boosting": plan["boosting"] | uneven}, **how),
-    )
+
+    def dump(plan, **how):
+        plan["method"]["textbook"] |= uneven
+        return dumps(plan, **how)
+
+    monkeypatch.setattr(json, "dumps", dump)
     for result in [*results[1:], fit(2)]:
         np.testing.assert_equal(result, results[0])
 
@@ -171,7 +172,11 @@ def test_early_stopping_keeps_the_best_round(kind, tmp_path):
 def test_a_held_out_share_spares_a_class_with_one_row():
     X, y = np.arange(61.0)[:, None], [0] * 30 + [1] * 30 + [2]
     model = Classifier(
-        early_stopping=True, validation_fraction=0.5, min_samples_leaf=1, random_state=0
+        n_estimators=100,
+        early_stopping=True,
+        validation_fraction=0.5,
+        min_samples_leaf=1,
+        random_state=0,
     )
     assert model.fit(X, y).predict(X[-1:]) == 2
     assert model.trees_[0].n_node_samples[0] == 31

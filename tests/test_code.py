@@ -1,5 +1,7 @@
 """Python, SQL and ONNX are run for real, and agree with the model."""
 
+import datetime as dt
+import enum
 import sqlite3
 
 import duckdb
@@ -154,3 +156,30 @@ def test_sql_refuses_names_that_it_cannot_tell_apart():
     model = treers.DecisionTreeRegressor().fit([[0, 0], [0, 1], [1, 1]], [1, 2, 3])
     with pytest.raises(ValueError, match="cannot tell"):
         treers.to_sql(model, feature_names=["age", "Age"])
+
+
+TIMES = {
+    "years": pd.to_timedelta([364, 368], "D"),
+    "milliseconds": pd.to_timedelta([19952, 20952], "ms"),
+    "microseconds": pd.to_datetime(["1960-01-01 00:00:00.000700", "2021-01-01 00:00:59.999900"]),
+    "zoned": pd.to_datetime(["2020-01-01 01:00:00.5+05:30", "2020-01-01 02:00:00.5+05:30"]),
+    "clock": [dt.time(9, 0, 0, 7), dt.time(17)],
+}
+
+
+@pytest.mark.parametrize("run", [by_python, by_sqlite, by_duckdb])
+@pytest.mark.parametrize("times", TIMES)
+def test_times_at_a_threshold(times, run):
+    X = pd.DataFrame({"x": [*TIMES[times]] * 10})
+    model = treers.C45Classifier().fit(X, ["a", "b"] * 10)
+    if run is by_sqlite and X.x.dtype.kind == "m":
+        X = X.assign(x=X.x.dt.seconds + 86400 * X.x.dt.days + X.x.dt.microseconds / 1e6)
+    assert run(model, X)[0] == ["a", "b"] * 10
+
+
+def test_enumerations_are_their_text():
+    colour = enum.Enum("Colour", {"R": "red", "B": "blue"}, type=str)
+    cells = np.array([colour.R, colour.B] * 5, object)
+    model = treers.DecisionTreeClassifier().fit(cells[:, None], cells)
+    assert by_python(model, pd.DataFrame({"x0": cells}, dtype=object))[0][:2] == ["red", "blue"]
+    assert "Colour" not in treers.to_sql(model) + treers.export_text(model)

@@ -200,3 +200,29 @@ def test_a_deep_tree():
     X = np.arange(6000)[:, None]
     model = pickle.loads(pickle.dumps(ID3Classifier().fit(X, X[:, 0] % 2)))
     assert (model.get_depth(), model.score(X, X[:, 0] % 2)) == (5999, 1)
+
+
+def test_steep_costs_leave_separable_classes_apart():
+    y = np.repeat([0, 1], 500)
+    assert C50Classifier(costs={(0, 1): 100}).fit(y[:, None], y).score(y[:, None], y) == 1
+
+
+def test_small_costs_choose_the_same_rules():
+    X, y = random_table(0, 1000, classes=3)
+    models = (C50Classifier(rules=True, costs=unit * (1 - np.eye(3))) for unit in (1, 1e-3))
+    np.testing.assert_array_equal(*(model.fit(X, y).predict(X) for model in models))
+
+
+@pytest.mark.parametrize("kind", QUINLAN)
+def test_an_id_column_in_a_small_table(kind):
+    X, y = random_table(3, 1200, columns=1, classes=2)
+    ids = pd.DataFrame({"x": X[:, 0], "id": [f"id {row - row % 20 // 19}" for row in range(1200)]})
+    plain, mixed = (kind().fit(x[:200], y[:200]).score(x[200:], y[200:]) for x in (X, ids))
+    assert mixed > plain - 0.05
+
+
+def test_gaps_in_many_levels_do_not_multiply_the_leaves():
+    random = np.random.default_rng(0)
+    X = np.where(random.random((10_000, 4)) < 0.3, np.nan, random.integers(500, size=(10_000, 4)))
+    model = ID3Classifier(categorical_features=range(4)).fit(X, random.integers(2, size=10_000))
+    assert model.get_n_leaves() < 20_000

@@ -131,4 +131,4 @@ def test_permutation_is_not_fooled_by_many_values(model):
     assert importances[0] == pytest.approx(0.25 if hasattr(model, "estimator") else 0.125, abs=0.03)
     assert abs(importances[1]) < 0.02
     with pytest.raises(ValueError, match="was fitted to"):
-        model.oob_importances(X[:99], y[:99])
+        model.oob_importances(X[::-1], y[::-1])

@@ -3,14 +3,15 @@
 import json
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from functools import partial
 from numbers import Integral
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from . import _constraints
+from . import _constraints, _race
 from ._cart import DecisionTreeRegressor
-from ._core import boost_gradients
+from ._core import Model, boost_gradients
 from ._dataset import Dataset, HoldOut
 from ._ensemble import TREE_COUNT
 from ._estimator import Fitted, Seeded, view
@@ -53,6 +54,18 @@ _TEXTBOOK = {
 }
 
 
+class Job(NamedTuple):
+    """Rows that have been read, here or on a cluster, and how to boost on them."""
+
+    data: Dataset
+    rows: int
+    validated: bool
+    seed: int
+    earlier: Fitted | None
+    # From a plan, its most bins and a progress bar to the model, its losses and any blend.
+    run: Callable[[str, int, Any], tuple[Model, list[list[float]], list[tuple[float, int]]]]
+
+
 @dataclass(eq=False, repr=False)
 class GradientBoosting(Seeded):
     n_estimators: int | str = parameter("auto", _AUTO | TREE_COUNT)
@@ -74,9 +87,13 @@ class GradientBoosting(Seeded):
     warm_start: bool = parameter(False, FLAG)
     step: str = parameter("newton", one_of("newton", "gradient"))
 
-    def _loss(self, data: Dataset, validation: Dataset | None) -> Any:
-        """Describe the loss to the core, and refuse targets that it cannot take."""
+    def _loss(self, data: Dataset) -> Any:
+        """Describe the loss to the core."""
         raise NotImplementedError
+
+    def _target_check(self) -> Callable[[Dataset], None]:
+        """Return a function that refuses the targets that the loss cannot take."""
+        return partial(_check_targets, getattr(self, "loss", None), getattr(self, "power", None))
 
     def fit(
         self,
@@ -94,70 +111,92 @@ class GradientBoosting(Seeded):
         # A warm start goes on with the seed that it drew, unless it is given one.
         keeps_seed = earlier and not isinstance(self.random_state, Integral)
         seed = earlier.private["seed"] if earlier and keeps_seed else draw_seed(self.random_state)
-        params = self._choose(X_val is not None)
+        if earlier and self.n_estimators == "auto":
+            done = earlier.attributes["n_estimators_"]
+            raise ValueError(f"warm_start needs n_estimators above the {done} rounds so far")
         if X_val is None and (y_val is not None or sample_weight_val is not None):
             raise ValueError("y_val and sample_weight_val need X_val")
-        holds_out = params["early_stopping"] and X_val is None
-        hold_out = HoldOut(params["validation_fraction"], seed) if holds_out else None
+        share = self._choose(_TEXTBOOK, True)["validation_fraction"]
+        hold_out = HoldOut(share, seed) if X_val is None and self._holds_out() else None
         data = self._read_dataset(X, y, sample_weight, earlier=earlier, hold_out=hold_out)
         validation = (
             data.held_out if X_val is None else data.read_more(X_val, y_val, sample_weight_val)
         )
-        if params["min_samples_leaf"] == "auto":
-            params["min_samples_leaf"] = min(20, max(1, len(data.target) // 20))
+        for each in filter(None, (data, validation)):
+            self._target_check()(each)
+        custom = getattr(self, "loss", None)
 
+        def run(plan: str, max_bins: int, show: Any) -> Any:
+            sets = data.rows(), validation.rows() if validation else None
+            loss = _as_arrays(custom) if callable(custom) else None
+            return boost_gradients(plan, *sets, loss, earlier.model if earlier else None, show)
+
+        return self._boost(Job(data, len(data.target), validation is not None, seed, earlier, run))
+
+    def _races(self) -> bool:
+        return self.n_estimators == "auto" and self.early_stopping in ("auto", True)
+
+    def _holds_out(self) -> bool:
+        """Say whether one share of the rows validates, if there is no `X_val`."""
+        if self._races():
+            return self.validation_fraction != "auto"
+        return bool(self._choose(_TEXTBOOK, False)["early_stopping"])
+
+    def _boost(self, job: Job) -> Self:
+        data, earlier, races = job.data, job.earlier, self._races()
+        outputs = 1 if data.classes is None or len(data.classes) == 2 else len(data.classes)
+        size = _race.Size(job.rows, data.schema.width, outputs)
+        textbook = _TEXTBOOK | {"min_samples_leaf": min(20, max(1, job.rows // 20))}
+        automatic = [textbook | shape for shape in _race.shapes(size)] if races else [textbook]
+        shapes = [self._choose(each, races or job.validated) for each in automatic]
         done = earlier.attributes["n_estimators_"] if earlier else 0
-        check_more(params["n_estimators"], done)
-        plan = json.dumps(
-            self._plan(params, data, validation, seed), default=lambda value: value.item()
-        )
-        rules = [
-            _constraints.directions(self.monotonic_cst, data.schema),
-            _constraints.groups(self.interaction_cst, data.schema),
-        ]
+        check_more(shapes[0]["n_estimators"], done)
+        plans = [self._plan(shape, data, job.seed) for shape in shapes]
+        rules = [plans[0]["monotone"], plans[0]["interactions"]]
         if earlier and rules != earlier.private["constraints"]:
             raise ValueError("warm_start cannot change constraints, which earlier trees may break")
-        custom = getattr(self, "loss", None)
-        with progress(self.verbose, type(self).__name__, params["n_estimators"] - done) as show:
-            model, (training_losses, validation_losses) = boost_gradients(
-                plan,
-                data.rows(),
-                validation.rows() if validation else None,
-                _as_arrays(custom) if callable(custom) else None,
-                earlier.model if earlier else None,
-                show,
-            )
-        rounds = done + len(training_losses)
-        attributes = data.attributes() | {"params_": params, "n_estimators_": rounds}
-        attributes["n_trees_per_iteration_"] = len(model) // rounds
-        for name, losses in (
-            ("train_score_", training_losses),
-            ("validation_score_", validation_losses),
-        ):
+        race = {
+            "race": {"shapes": plans}
+            | _race.rules(size, job.validated, self.learning_rate != "auto", job.seed)
+        }
+        plan = {
+            "schema": {"levels": data.schema.level_counts(), "classes": None},
+            "method": race if races else {"textbook": plans[0]},
+            "n_jobs": self.n_jobs,
+        }
+        text = json.dumps(plan, default=lambda value: value.item())
+        total = 1 if races else shapes[0]["n_estimators"] - done
+        with progress(self.verbose, type(self).__name__, total) as show:
+            model, losses, chosen = job.run(text, shapes[0]["max_bins"], show)
+
+        rounds = len(model) // outputs
+        attributes = data.attributes() | {
+            "params_": _race.describe(shapes, chosen, rounds) if races else shapes[0],
+            "n_estimators_": rounds,
+            "n_trees_per_iteration_": outputs,
+        }
+        for name, new in zip(("train_score_", "validation_score_"), losses, strict=True):
             before = earlier.attributes[name] if earlier else []
-            # Rounds that had no validation rows have no score.
-            gap = np.full(
-                rounds - len(before) - len(losses) if len(before) or losses else 0, np.nan
-            )
-            attributes[name] = np.concatenate([before, gap, losses])
+            # Earlier rounds that had no such rows, or were raced, have no score.
+            before = before if len(before) == done else np.full(done if new else 0, np.nan)
+            after = new or np.full(rounds - done if len(before) else 0, np.nan)
+            attributes[name] = np.concatenate([before, after])
         return self._adopt(
-            Fitted(model, data.schema, attributes, {"seed": seed, "constraints": rules})
+            Fitted(model, data.schema, attributes, {"seed": job.seed, "constraints": rules})
         )
 
-    def _choose(self, has_validation: bool) -> dict[str, Any]:
-        """Replace each "auto" that does not depend on the table."""
+    def _choose(self, automatic: dict[str, Any], validates: bool) -> dict[str, Any]:
+        """Replace each "auto" that `automatic` has a value for."""
         given = {
             name: getattr(self, name) for name in (*_TEXTBOOK, "min_samples_leaf", "early_stopping")
         }
         # As in scikit-learn's class of this name, asking for patience asks for early stopping.
-        automatic = _TEXTBOOK | {
-            "early_stopping": has_validation or self.n_iter_no_change != "auto"
+        automatic = automatic | {"early_stopping": validates or self.n_iter_no_change != "auto"}
+        return automatic | {
+            name: v for name, v in given.items() if v != "auto" or name not in automatic
         }
-        return {name: automatic.get(name, v) if v == "auto" else v for name, v in given.items()}
 
-    def _plan(
-        self, params: dict[str, Any], data: Dataset, validation: Dataset | None, seed: int
-    ) -> dict[str, Any]:
+    def _plan(self, params: dict[str, Any], data: Dataset, seed: int) -> dict[str, Any]:
         schema, stopping = (
             data.schema,
             ("early_stopping", "validation_fraction", "n_iter_no_change"),
@@ -165,8 +204,8 @@ class GradientBoosting(Seeded):
         monotone = _constraints.directions(self.monotonic_cst, schema)
         if monotone and data.classes is not None and len(data.classes) > 2:
             raise ValueError("monotonic_cst has no meaning with more than two classes")
-        boosting = {name: value for name, value in params.items() if name not in stopping} | {
-            "loss": self._loss(data, validation),
+        return {name: value for name, value in params.items() if name not in stopping} | {
+            "loss": self._loss(data),
             "newton": self.step == "newton",
             "max_features": columns_per_node(params["max_features"], schema.width) / schema.width,
             "monotone": monotone,
@@ -176,8 +215,6 @@ class GradientBoosting(Seeded):
             "patience": params["n_iter_no_change"] if params["early_stopping"] else None,
             "seed": seed,
         }
-        levels = {"levels": schema.level_counts(), "classes": None}
-        return {"schema": levels, "boosting": boosting, "n_jobs": self.n_jobs}
 
     def _stages(self, X: Any) -> Iterator[Floats]:
         model, table = self._fitted.model, self._read(X)
@@ -198,6 +235,13 @@ class GradientBoosting(Seeded):
         return members.reshape(fitted.attributes["n_estimators_"], -1)
 
 
+def _check_targets(loss: Any, power: float | None, data: Dataset) -> None:
+    if loss in ("poisson", "gamma", "tweedie"):
+        strict = loss == "gamma" or power == 2
+        bad, fault = (data.target <= 0, "not positive") if strict else (data.target < 0, "negative")
+        refuse(data.spread(bad, False), data.name, f"{fault}, which the {loss} loss forbids,")
+
+
 def _as_arrays(loss: Callable[..., Any]) -> Callable[[Floats, Floats], list[Floats]]:
     """Let a loss return anything that broadcasts to the rows, such as a constant hessian."""
 
@@ -216,9 +260,12 @@ def _as_arrays(loss: Callable[..., Any]) -> Callable[[Floats, Floats], list[Floa
 class GradientBoostingClassifier(StagedClassifying, GradientBoosting):
     """A sum of small trees, each a step down the cross-entropy.
 
-    A parameter left at `"auto"` takes the value in brackets, and `params_` shows what was used.
+    With `n_estimators="auto"`, a few shapes of tree race on folds of the rows, or on `X_val`, and
+    the best are blended. With an integer it is the textbook algorithm, and a parameter left at
+    `"auto"` takes the value in brackets. Either way an explicit value wins, and `params_` shows
+    what was used.
 
-    - `n_estimators` (100) rounds, each step shrunk by `learning_rate` (0.1).
+    - `n_estimators` rounds, each step shrunk by `learning_rate` (0.1).
     - `max_leaf_nodes` (31), `max_depth` (None) and `min_samples_leaf` (20, less under 400 rows).
     - `l2_regularization` (0) is added to each leaf's hessian.
     - `subsample` (1.0) of the rows for each round, and `max_features` (1.0) for each split.
@@ -237,7 +284,7 @@ class GradientBoostingClassifier(StagedClassifying, GradientBoosting):
 
     loss: str = parameter("log_loss", one_of("log_loss"))
 
-    def _loss(self, data: Dataset, validation: Dataset | None) -> Any:
+    def _loss(self, data: Dataset) -> Any:
         return {"log_loss": data.attributes()["n_classes_"]}
 
     def _shape(self, raw: Floats) -> Floats:
@@ -268,7 +315,7 @@ class GradientBoostingRegressor(StagedRegressing, GradientBoosting):
     quantile: float | None = parameter(None, NONE | _INSIDE)
     power: float | None = parameter(None, NONE | number(1, 2))
 
-    def _loss(self, data: Dataset, validation: Dataset | None) -> Any:
+    def _loss(self, data: Dataset) -> Any:
         if self.quantile is not None and self.loss not in ("quantile", "huber"):
             raise ValueError(f"quantile is for the quantile and Huber losses, not {self.loss!r}")
         if self.power is not None and self.loss != "tweedie":
@@ -280,12 +327,6 @@ class GradientBoostingRegressor(StagedRegressing, GradientBoosting):
         power = {"poisson": 1, "gamma": 2, "tweedie": self.power or 1.5}.get(self.loss)
         if power is None:
             return self.loss
-        for each in filter(None, (data, validation)):
-            bad = each.target <= 0 if power == 2 else each.target < 0
-            fault = "not positive" if power == 2 else "negative"
-            refuse(
-                each.spread(bad, False), each.name, f"{fault}, which the {self.loss} loss forbids,"
-            )
         if not data.target.any():
             raise ValueError(f"y is all zero, which the {self.loss} loss forbids")
         return {"tweedie": power}

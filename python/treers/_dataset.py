@@ -1,5 +1,6 @@
 """`X`, `y` and their weights, read together for a fit."""
 
+import zlib
 from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
@@ -36,6 +37,10 @@ class Dataset:
     def rows(self) -> tuple[Table, Array, Floats | None]:
         return self.table, self.target, self.weights
 
+    def fingerprint(self) -> int:
+        """A checksum of the caller's number of rows, and of these rows' targets in order."""
+        return zlib.crc32(np.ascontiguousarray(self.target).data, self.given_rows)
+
     def attributes(self) -> dict[str, Any]:
         """Describe the target as a fitted estimator does."""
         if self.classes is None:
@@ -54,8 +59,8 @@ class Dataset:
         """Read validation rows with the same columns, classes and class weights."""
         container = open_container(X)
         more = _read_target(container, y, sample_weight, self.classes is not None, "_val")
-        more = more._recode(self.classes, "y_val has classes that y lacks")
-        return more._weigh(self.class_factors)._attach(self.schema, container)
+        more = more.recode(self.classes, "y_val has classes that y lacks")
+        return more.weigh(self.class_factors)._attach(self.schema, container)
 
     def _take(self, chosen: Array) -> "Dataset":
         rows = np.flatnonzero(chosen)
@@ -65,7 +70,7 @@ class Dataset:
         kept = rows if self.kept is None else self.kept[rows]
         return replace(self, target=self.target[rows], weights=weights, kept=kept)
 
-    def _recode(self, known: Array | None, fault: str) -> "Dataset":
+    def recode(self, known: Array | None, fault: str) -> "Dataset":
         if known is None or self.classes is None:
             return self
         positions = {label: at for at, label in enumerate(known)}
@@ -74,11 +79,11 @@ class Dataset:
         codes = np.array([positions[label] for label in self.classes], np.uint32)
         return replace(self, target=codes[self.target], classes=known)
 
-    def _weigh(self, factors: Floats | None) -> "Dataset":
+    def weigh(self, factors: Floats | None, heaviest: float | None = None) -> "Dataset":
         if factors is None:
             return self
         weights = factors[self.target] * (
-            1 if self.weights is None else self.weights / self.weights.max()
+            1 if self.weights is None else self.weights / (heaviest or self.weights.max())
         )
         if not weights.any():
             raise ValueError("class_weight leaves every row with a weight of zero")
@@ -111,13 +116,17 @@ class Dataset:
 def _read_target(
     container: Container, y: Any, sample_weight: Any, classify: bool, suffix: str
 ) -> Dataset:
-    rows, name = container.shape[0], f"y{suffix}"
     for size, what in zip(container.shape, ("sample", "feature"), strict=True):
         if size == 0:
             raise ValueError(
                 f"X{suffix} has 0 {what}(s) (shape={container.shape}) while a minimum of 1 is "
                 "required."
             )
+    return read_target(container.shape[0], y, sample_weight, classify, suffix)
+
+
+def read_target(rows: int, y: Any, sample_weight: Any, classify: bool, suffix: str) -> Dataset:
+    name = f"y{suffix}"
     target, classes = read_labels(y, name, rows) if classify else (read_values(y, name, rows), None)
     weights = read_weights(sample_weight, f"sample_weight{suffix}", rows)
     data = Dataset(name, target, classes, weights, rows)
@@ -144,10 +153,10 @@ def read_dataset(
     container = open_container(X)
     data = _read_target(container, y, sample_weight, classify, "")
     if known is not None:
-        data = data._recode(known[1], "warm_start cannot add classes, but y has")
+        data = data.recode(known[1], "warm_start cannot add classes, but y has")
     if data.classes is not None and class_weights:
         factors = [weigh_classes(each, data.target, data.classes) for each in class_weights]
-        data = data._weigh(np.prod(factors, axis=0))
+        data = data.weigh(np.prod(factors, axis=0))
     held_out = None
     if hold_out is not None and (held := data._choose_held_out(hold_out)).any():
         data, held_out = data._take(~held), data._take(held)
@@ -156,16 +165,17 @@ def read_dataset(
     schema, table = (
         (known[0], None) if known else Schema.learn(container, categorical, categories, data.kept)
     )
+    if not known:
+        schema.weighted = data.weights is not None and bool(np.ptp(data.weights))
     data.held_out = held_out._attach(schema, container) if held_out else None
     return data._attach(schema, container, table)
 
 
 def read_again(
     X: Any, y: Any, schema: Schema, classes: Array | None, kept: Array | None
-) -> tuple[Table, Array]:
+) -> Dataset:
     """Read the rows that a fit `kept` of its table, and their targets."""
     container = open_container(X)
     weights = None if kept is None else np.isin(np.arange(container.shape[0]), kept)
     data = _read_target(container, y, weights, classes is not None, "")
-    data = data._recode(classes, "y has classes that the model lacks")._attach(schema, container)
-    return data.table, data.target
+    return data.recode(classes, "y has classes that the model lacks")._attach(schema, container)

@@ -67,6 +67,17 @@ class Bags:
 _file.RECORDS["Bags"] = Bags
 
 
+class Prepared(NamedTuple):
+    """A fit that lacks only its new trees, one for each seed."""
+
+    data: Dataset
+    tree: SingleTree
+    bags: list[Bags]
+    earlier: Fitted | None
+    training: Training
+    seeds: list[int]
+
+
 @dataclass(eq=False, repr=False)
 class Ensemble(Seeded):
     n_estimators: int = parameter(100, TREE_COUNT, positional=True)
@@ -80,6 +91,12 @@ class Ensemble(Seeded):
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Grow the trees on a table `X` and its target `y`."""
+        prepared = self._prepare(X, y, sample_weight)
+        earlier = prepared.earlier.model if prepared.earlier else None
+        with progress(self.verbose, type(self).__name__, len(prepared.seeds)) as show:
+            return self._finish(prepared, *prepared.training.grow(prepared.seeds, earlier, show))
+
+    def _prepare(self, X: Any, y: Any, sample_weight: Any) -> Prepared:
         check(self)
         recipe = self._recipe()
         earlier = self._fitted if self.warm_start and self.__sklearn_is_fitted__() else None
@@ -105,13 +122,20 @@ class Ensemble(Seeded):
         combine = "vote" if getattr(self, "voting", None) == "hard" else "mean"
         learner = recipe.tree._learner(data, sampling, shuffle=True)
         training = plan(learner, data, sampling, combine, self.n_jobs)
-        with progress(self.verbose, type(self).__name__, len(fresh.seeds)) as show:
-            model, alphas = training.grow(fresh.seeds, earlier.model if earlier else None, show)
+        return Prepared(data, recipe.tree, bags, earlier, training, fresh.seeds)
+
+    def _finish(self, prepared: Prepared, model: Model, alphas: list[float]) -> Self:
+        data, tree, bags, earlier, training, _ = prepared
         attributes = data.attributes()
         if self.oob_score:
             attributes |= self._out_of_bag(data, training, model, bags[0].seeds)
         alphas = [*(earlier.private["alphas"] if earlier else ()), *alphas]
-        private = {"bags": bags, "alphas": alphas, "tree": recipe.tree}
+        private = {
+            "bags": bags,
+            "alphas": alphas,
+            "tree": tree,
+            "fingerprint": data.fingerprint(),
+        }
         return self._adopt(Fitted(model, data.schema, attributes, private))
 
     def _sampling(self, recipe: Recipe, data: Dataset) -> Sampling:
@@ -177,14 +201,10 @@ class Ensemble(Seeded):
             raise ValueError(
                 "oob_importances needs rows that trees did not see: set bootstrap=True"
             )
-        table, target = read_again(
-            X, y, fitted.schema, fitted.attributes.get("classes_"), bags.kept
-        )
-        if len(target) != bags.shape[0]:
-            raise ValueError(
-                f"X has {len(target)} rows, but the model was fitted to {bags.shape[0]}"
-            )
-        rows = table, target, bags.weights
+        data = read_again(X, y, fitted.schema, fitted.attributes.get("classes_"), bags.kept)
+        if data.fingerprint() != fitted.private["fingerprint"]:
+            raise ValueError("X and y must be the rows that the model was fitted to, in order")
+        rows = data.table, data.target, bags.weights
         return permute(fitted.model, rows, json.dumps(bags.sampling), bags.seeds, self.n_jobs)
 
     def apply(self, X: Any) -> Array:

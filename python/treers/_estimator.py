@@ -194,7 +194,7 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
     def __setstate__(self, state: dict[str, Any]) -> None:
         self.__dict__ = dict(state)
         if data := self.__dict__.pop("_state", None):
-            self._adopt(_from_bytes(data)._fitted)
+            self._adopt(from_bytes(data)._fitted)
 
 
 @dataclass(eq=False, repr=False)
@@ -204,7 +204,7 @@ class Seeded(Estimator):
     random_state: Any = parameter(None, SEED)
 
 
-def _from_bytes(data: bytes) -> Any:
+def from_bytes(data: bytes) -> Any:
     model, attachments = Model.from_bytes(data)
     try:
         estimator, *rest = _file.unpack(attachments)
@@ -223,7 +223,7 @@ def load(path: str | os.PathLike[str]) -> Any:
     ...     treers.load(path).predict([[2]])
     array([30.])
     """
-    return _from_bytes(Path(path).read_bytes())
+    return from_bytes(Path(path).read_bytes())
 
 
 class Classifying(ClassifierMixin, Estimator):  # type: ignore[misc]

@@ -96,6 +96,8 @@ def _cost_matrix(costs: Any, data: Dataset) -> list[float] | None:
             if not (isinstance(pair, tuple) and len(pair) == 2 and set(pair) <= positions.keys()):
                 raise ValueError(f"costs has {pair!r}, which is not a pair of the classes of y")
             matrix[positions[pair[0]], positions[pair[1]]] = cost
+    elif hasattr(costs, "loc"):
+        raise ValueError("costs has labels of its own: pass a dict, or a matrix in classes_ order")
     elif np.shape(costs) != matrix.shape:
         raise ValueError(f"costs has shape {np.shape(costs)}, but y has {len(classes)} classes")
     else:
@@ -167,7 +169,7 @@ class PARTClassifier(Quinlan):
 class C50Classifier(Quinlan, SingleTree):
     """C5.0, as in R's C50: a tree or a set of rules, alone or boosted.
 
-    - `trials` above 1 boosts. `early_stopping` ends that once a trial is perfect or useless.
+    - `trials` above 2 boosts. `early_stopping` ends that once a trial is perfect or useless.
     - `rules` turns each tree into a set of rules that vote.
     - `costs` is a matrix with a row for each true class and a column for each predicted one, or a
       dict `{(true, predicted): cost}` in which other errors cost 1.

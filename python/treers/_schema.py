@@ -133,6 +133,8 @@ class Schema:
     features: dict[int, Feature]
     # The columns that had missing values in training.
     gaps: list[int] = field(default_factory=list)
+    # Whether its rows had unequal weights.
+    weighted: bool = False
 
     @classmethod
     def learn(

@@ -92,10 +92,12 @@ def read_weights(weights: Any, name: str, rows: int) -> Floats | None:
     return values
 
 
-def weigh_classes(class_weight: Any, labels: Array, classes: Array) -> Floats:
-    """Return the weight of each class."""
+def weigh_classes(
+    class_weight: Any, labels: Array, classes: Array, counts: Array | None = None
+) -> Floats:
+    """Return the weight of each class. Each label may stand for `counts` rows."""
     if not isinstance(class_weight, Mapping):
-        return 1 / np.maximum(np.bincount(labels, minlength=len(classes)), 1)
+        return 1 / np.maximum(np.bincount(labels, counts, len(classes)), 1)
     given = {interpret(label): weight for label, weight in class_weight.items()}
     known = [interpret(label) for label in classes]
     # As in scikit-learn, a spare entry is harmless if every class has its own.
@@ -109,6 +111,15 @@ def rescale(weights: Floats) -> Floats | None:
     """Give positive weights a mean of 1. Equal weights are no weights."""
     if (weights == weights[0]).all():
         return None
-    scaled: Floats = np.maximum(weights / weights.max(), _LEAST_WEIGHT)
-    scaled /= scaled.mean()
-    return scaled
+    shares = relative(weights, weights.max())
+    return shares / (exact_sum(shares) / (len(shares) << 64))
+
+
+def relative(weights: Floats, heaviest: float) -> Floats:
+    return np.maximum(weights / heaviest, _LEAST_WEIGHT)
+
+
+def exact_sum(shares: Floats) -> int:
+    """Add numbers up to 1 in whole units of 2**-64, so that their order does not matter."""
+    low, high = np.modf(shares * 2.0**32)
+    return (int(high.sum(dtype=np.uint64)) << 32) + int((low * 2.0**32).sum(dtype=np.uint64))

@@ -9,7 +9,7 @@ use crate::data::Table;
 use crate::error::Result;
 use crate::job::Job;
 use crate::lanes::{LANES, LEVEL};
-use crate::memory::{zeroed, zeroed_in_huge_pages};
+use crate::memory::{collect, zeroed, zeroed_in_huge_pages};
 
 const TILE: usize = 256;
 const LINE: usize = 64;
@@ -23,6 +23,14 @@ pub enum Panel {
         stride: usize,
     },
     Wide(Vec<u16>),
+}
+
+impl Panel {
+    fn narrow(rows: usize, columns: usize, stride: usize) -> Result<Self> {
+        let by_row: Vec<u8> = zeroed_in_huge_pages(rows * stride + LINE)?;
+        let start = by_row.as_ptr().addr().wrapping_neg() % LINE;
+        Ok(Self::Narrow { by_column: zeroed_in_huge_pages(rows * columns)?, by_row, start, stride })
+    }
 }
 
 pub enum Bins<'a> {
@@ -41,6 +49,33 @@ impl Binned {
             dispatch!(*LEVEL, simd => bin_panel(simd, table, rows.clone(), &binning.columns[panel.columns.clone()], panel.slots.len(), job))
         })?;
         Ok(Self { rows: rows.len(), panels })
+    }
+
+    /// A copy of some of its rows.
+    pub fn select(&self, rows: &[u32]) -> Result<Self> {
+        let pick = |&row: &u32| row as usize;
+        let panels = self.panels.iter().map(|panel| match panel {
+            Panel::Wide(bins) => collect(rows.iter().map(|row| bins[pick(row)])).map(Panel::Wide),
+            Panel::Narrow { by_column, by_row, start, stride } => {
+                let mut copy =
+                    Panel::narrow(rows.len(), by_column.len() / self.rows.max(1), *stride)?;
+                if let Panel::Narrow { by_column: columns, by_row: own, start: first, .. } =
+                    &mut copy
+                {
+                    for (out, row) in own[*first..].chunks_exact_mut(*stride).zip(rows) {
+                        out.copy_from_slice(&by_row[start + pick(row) * stride..][..*stride]);
+                    }
+                    for (out, bins) in columns
+                        .chunks_mut(rows.len().max(1))
+                        .zip(by_column.chunks(self.rows.max(1)))
+                    {
+                        out.iter_mut().zip(rows).for_each(|(out, row)| *out = bins[pick(row)]);
+                    }
+                }
+                Ok(copy)
+            }
+        });
+        Ok(Self { rows: rows.len(), panels: panels.collect::<Result<_>>()? })
     }
 
     pub fn column(&self, binning: &Binning, column: usize) -> Bins<'_> {
@@ -66,14 +101,7 @@ fn bin_panel<S: Simd>(
 ) -> Result<Panel> {
     let (len, stride) = (rows.len(), slots.next_power_of_two());
     let mut panel = if columns[0].is_narrow() {
-        let by_row: Vec<u8> = zeroed_in_huge_pages(len * stride + LINE)?;
-        let start = by_row.as_ptr().addr().wrapping_neg() % LINE;
-        Panel::Narrow {
-            by_column: zeroed_in_huge_pages(len * columns.len())?,
-            by_row,
-            start,
-            stride,
-        }
+        Panel::narrow(len, columns.len(), stride)?
     } else {
         Panel::Wide(zeroed(len)?)
     };

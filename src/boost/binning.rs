@@ -5,6 +5,7 @@
 use std::ops::Range;
 
 use fearless_simd::Simd;
+use serde::{Deserialize, Serialize};
 
 use crate::data::sort::Sorter;
 use crate::data::{Edges, MOST_UNPOOLED_LEVELS, Table, bin_edges, count_keys, rank};
@@ -17,11 +18,44 @@ use crate::random::Random;
 /// About this many rows for each bin decide where the edges lie.
 const SAMPLE_PER_BIN: usize = 400;
 const LEAST_SAMPLE: usize = 100_000;
-pub const MOST_BINS: usize = u16::MAX as usize;
+const MOST_BINS: usize = u16::MAX as usize;
 /// A row is added to all of a panel's slots in one go, while later rows are being fetched.
 const PANEL_SLOTS: usize = 32;
 /// Columns share a slot only if the table has this many rows for each of their joint bins.
 const ROWS_PER_JOINT_BIN: usize = 128;
+
+/// A column's bins, in brief.
+#[derive(Serialize, Deserialize)]
+pub enum Bins {
+    Edges(Vec<f64>),
+    /// The level of each bin, the commonest first, and the number of levels.
+    Levels(Vec<u32>, u32),
+}
+
+impl Bins {
+    /// From a [`census`]. The rarest of very many levels join the missing values.
+    pub fn new(levels: Option<u32>, values: &[f64], counts: &[u32], max_bins: usize) -> Self {
+        let Some(count) = levels else {
+            return Self::Edges(bin_edges(values, counts, max_bins.min(MOST_BINS)));
+        };
+        let seen = values.iter().map(|&level| level as u32).zip(counts);
+        let least = if count > MOST_UNPOOLED_LEVELS { 2 } else { 1 };
+        let mut kept: Vec<_> =
+            seen.filter(|&(level, &rows)| level < count && rows >= least).collect();
+        kept.sort_by_key(|&(_, rows)| std::cmp::Reverse(rows));
+        Self::Levels(kept.iter().take(MOST_BINS).map(|level| level.0).collect(), count)
+    }
+
+    fn scale(self) -> Result<Scale> {
+        let (levels, count) = match self {
+            Self::Edges(edges) => return Ok(Scale::Numbers(Edges::new(edges))),
+            Self::Levels(levels, count) => (levels, count as usize),
+        };
+        let mut bins = collect(std::iter::repeat_n(levels.len() as u32, count + 1))?;
+        levels.iter().zip(0..).for_each(|(&level, bin)| bins[level as usize] = bin);
+        Ok(Scale::Levels { levels, bins })
+    }
+}
 
 pub enum Scale {
     Numbers(Edges),
@@ -82,32 +116,27 @@ pub struct Binning {
 impl Binning {
     pub fn new(table: &Table, schema: &Schema, max_bins: usize, job: &Job) -> Result<Self> {
         let rows = table.shape().0;
-        // Chosen by row number alone, so that the bins do not depend on who holds which rows.
-        let wanted = (SAMPLE_PER_BIN * max_bins).max(LEAST_SAMPLE);
-        let sample: Vec<_> = match rows > 2 * wanted {
-            true => {
-                (0..rows).filter(|&row| Random::new(0, row as u64).below(rows) < wanted).collect()
-            }
-            false => collect(0..rows)?,
-        };
-        let sorters = Spares::default();
-        let scales =
-            job.map(schema.levels.iter().enumerate(), |(column, levels)| match *levels {
-                Some(levels) => level_scale(table, column, levels, job),
-                None => sorters.with(|sorter| {
-                    let (mut values, mut counts) =
-                        distinct(table, column, sample.iter().copied(), sorter, job)?;
-                    if values.len() <= max_bins && sample.len() < rows {
-                        // Each of a few values gets a bin, even one too rare for the sample.
-                        (values, counts) = distinct(table, column, 0..rows, sorter, job)?;
-                    }
-                    Ok(Scale::Numbers(Edges::new(bin_edges(
-                        &values,
-                        &counts[..values.len()],
-                        max_bins,
-                    ))))
-                }),
-            })?;
+        let (sampled, sorters) = (sample(0..rows, rows, Some(max_bins))?, Spares::default());
+        let bins = job.map(schema.levels.iter().enumerate(), |(column, &levels)| {
+            sorters.with(|sorter| {
+                let some = levels
+                    .is_none()
+                    .then(|| census(table, column, sampled.iter().copied(), sorter, job));
+                // Each of a few values gets a bin, even one too rare for the sample.
+                let enough =
+                    |(values, _): &(Vec<f64>, _)| values.len() > max_bins || sampled.len() == rows;
+                let (values, counts) = match some.transpose()?.filter(enough) {
+                    Some(some) => some,
+                    None => census(table, column, 0..rows, sorter, job)?,
+                };
+                Ok(Bins::new(levels, &values, &counts, max_bins))
+            })
+        })?;
+        Self::of(bins, rows)
+    }
+
+    pub fn of(bins: Vec<Bins>, rows: usize) -> Result<Self> {
+        let scales = bins.into_iter().map(Bins::scale).collect::<Result<Vec<_>>>()?;
         let mut columns = collect(scales.into_iter().enumerate().map(|(position, scale)| {
             let present = match &scale {
                 Scale::Numbers(edges) => edges.values.len() + 1,
@@ -157,8 +186,20 @@ fn pack(columns: &mut [Column], most: usize) -> Vec<Group> {
     panels
 }
 
+/// The places in a `range` of a table's `total` rows of those that decide its bin edges, or with
+/// no `max_bins` all. They are chosen by number alone, so it does not matter who holds them.
+pub fn sample(range: Range<usize>, total: usize, max_bins: Option<usize>) -> Result<Vec<usize>> {
+    let wanted = max_bins.map_or(total, |bins| (SAMPLE_PER_BIN * bins).max(LEAST_SAMPLE));
+    let drawn = |at: &usize| Random::new(0, (range.start + at) as u64).below(total) < wanted;
+    if total > 2 * wanted {
+        Ok((0..range.len()).filter(drawn).collect())
+    } else {
+        collect(0..range.len())
+    }
+}
+
 /// The distinct values in some rows, and how often each occurs.
-fn distinct(
+pub fn census(
     table: &Table,
     column: usize,
     rows: impl ExactSizeIterator<Item = usize>,
@@ -168,21 +209,7 @@ fn distinct(
     let (mut values, mut ranks) = (zeroed(rows.len())?, zeroed(rows.len())?);
     table.gather(column, rows, &mut values);
     let distinct = rank(&values, &mut ranks, sorter, &|| job.check())?;
-    let counts = count_keys(&ranks, distinct.len() as u32)?;
+    let mut counts = count_keys(&ranks, distinct.len() as u32)?;
+    counts.pop();
     Ok((distinct, counts))
-}
-
-/// A bin for each level, except for the rarest of very many, which join the missing values.
-fn level_scale(table: &Table, column: usize, count: u32, job: &Job) -> Result<Scale> {
-    let (values, counts) =
-        distinct(table, column, 0..table.shape().0, &mut Sorter::default(), job)?;
-    let seen = values.iter().map(|&level| level as u32).zip(counts);
-    let least = if count > MOST_UNPOOLED_LEVELS { 2 } else { 1 };
-    let mut kept: Vec<_> = seen.filter(|&(level, rows)| level < count && rows >= least).collect();
-    kept.sort_by_key(|&(_, rows)| std::cmp::Reverse(rows));
-    let mut levels: Vec<_> = kept.iter().take(MOST_BINS).map(|level| level.0).collect();
-    levels.sort_unstable();
-    let mut bins = collect(std::iter::repeat_n(levels.len() as u32, count as usize + 1))?;
-    levels.iter().zip(0..).for_each(|(&level, bin)| bins[level as usize] = bin);
-    Ok(Scale::Levels { levels, bins })
 }

@@ -15,7 +15,8 @@ pub const RESOLUTION: f64 = TOP_UNIT / STEP / STEP;
 /// Lanes cannot overflow before twice this many additions.
 const MOST_PENDING: usize = 1 << 12;
 
-#[derive(Clone, Copy, Default)]
+#[derive(Clone, Copy, Default, bytemuck::Pod, bytemuck::Zeroable)]
+#[repr(C)]
 pub struct Exact([i128; 3]);
 
 impl Exact {

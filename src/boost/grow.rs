@@ -1,21 +1,28 @@
 //! One tree, leaf by leaf: the leaf whose split gains most goes next (Shi 2007; Ke et al. 2017).
 //!
-//! Only the smaller child's rows are summed; its sibling's histogram is the parent's less that.
+//! Only the smaller child's rows are summed; its sibling's histogram is the parent's less that. When
+//! the rows are far away, the leaves that look likely to get a turn are split ahead of it, several
+//! in one call, and those that never do are joined again. The tree is the same.
 
 use std::cmp::Reverse;
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BinaryHeap};
 
 use fearless_simd::dispatch;
+use smallvec::SmallVec;
 
 use super::Params;
 use super::histogram::Cell;
 use super::lists::Split;
 use super::scan::{Candidate, Limits, Scan};
-use super::shards::{LEAST_SHARED_WORK, Shards};
+use super::shard::Order;
+use super::shards::{LEAST_SHARED_WORK, Shards, Step};
 use crate::error::Result;
 use crate::lanes::LEVEL;
 use crate::memory::{prefetch, push, zeroed_in_huge_pages};
 use crate::random::Random;
+
+/// The most leaves that are split ahead of their turn in one call.
+const MOST_AHEAD: usize = 64;
 
 #[derive(Clone)]
 pub struct Leaf {
@@ -23,6 +30,8 @@ pub struct Leaf {
     /// The least and greatest step that the monotone constraints leave it.
     pub bounds: [f64; 2],
     depth: usize,
+    /// Names its random stream, and follows from the path to it.
+    seed: u64,
     /// The distinct columns on its path, if interactions are constrained.
     path: Vec<usize>,
 }
@@ -35,19 +44,29 @@ pub struct Grown {
     pub leaves: Vec<Leaf>,
 }
 
-/// A leaf's best split, its gain, and the leaf's histogram.
-type Waiting = (Candidate, f64, Vec<Cell>);
+/// A leaf of the tree, or one that a split made ahead of its turn.
+struct Node {
+    leaf: Leaf,
+    /// The shards' number for it.
+    slot: usize,
+    /// Its best split and that split's gain, and until it is split its histogram.
+    best: Option<(Candidate, f64)>,
+    cells: Vec<Cell>,
+    /// The first of its children, once the shards have split it.
+    children: Option<usize>,
+}
 
 pub struct Grower<'a> {
     params: &'a Params,
     spare: Vec<Vec<Cell>>,
-    /// The leaves that could be split, by priority.
-    queue: BTreeMap<(u64, Reverse<usize>), Waiting>,
+    nodes: Vec<Node>,
+    /// The leaves that could be split, by priority and number, and their nodes.
+    queue: BTreeMap<(u64, Reverse<usize>), usize>,
 }
 
 impl<'a> Grower<'a> {
     pub fn new(params: &'a Params) -> Self {
-        Self { params, spare: Vec::new(), queue: BTreeMap::new() }
+        Self { params, spare: Vec::new(), nodes: Vec::new(), queue: BTreeMap::new() }
     }
 
     pub fn grow(
@@ -55,55 +74,163 @@ impl<'a> Grower<'a> {
         shards: &mut Shards,
         output: usize,
         limits: &Limits,
-        mut random: Random,
+        seed: u64,
     ) -> Result<Grown> {
-        let (grid, most_leaves) = (limits.grid, self.params.max_leaf_nodes.unwrap_or(usize::MAX));
-        let mut cells = self.histogram(shards)?;
-        shards.step(None, shards.rows, Some((0, output, grid)), &mut cells)?;
-        let last = shards.binning.columns[0].cells.end - 1;
-        let total = shards.others.iter().fold(cells[last], |sum, other| sum + other[last]);
-        let root =
-            Leaf { total, bounds: [f64::NEG_INFINITY, f64::INFINITY], depth: 0, path: Vec::new() };
-        let mut tree = Grown { splits: Vec::new(), notes: Vec::new(), leaves: vec![root] };
-        self.search(shards, limits, &tree, vec![(0, cells)], &mut random)?;
-
-        while let Some(((_, Reverse(leaf)), (best, gain, parent))) = self.queue.pop_last() {
-            shards.job.check()?;
-            let rows = grid.count(tree.leaves[leaf].total) as usize;
-            let new = tree.leaves.len();
-            let [left, right] = self.children(shards, limits, &tree.leaves[leaf], &best);
-            let left_is_smaller = grid.count(left.total) <= grid.count(right.total);
-            let (smaller, larger) = if left_is_smaller { (leaf, new) } else { (new, leaf) };
-            tree.leaves[leaf] = left;
-            push(&mut tree.leaves, right)?;
-            let missing_right = best.missing_right.unwrap_or(true);
-            let split = Split { leaf, column: best.column, rule: best.rule, missing_right };
-            if tree.leaves.len() < most_leaves && self.may_split(limits, &tree.leaves[larger]) {
-                let mut cells = self.histogram(shards)?;
-                shards.step(Some(&split), rows, Some((smaller, output, grid)), &mut cells)?;
-                self.search(
-                    shards,
-                    limits,
-                    &tree,
-                    vec![(smaller, cells), (larger, parent)],
-                    &mut random,
-                )?;
-            } else {
-                shards.step(Some(&split), rows, None, &mut [])?;
-                self.spare.push(parent);
+        let most_leaves = self.params.max_leaf_nodes.unwrap_or(usize::MAX);
+        self.plant(shards, output, limits, seed)?;
+        let (mut splits, mut notes, mut leaves) = (Vec::new(), Vec::new(), vec![0]);
+        self.enqueue(0, 0);
+        while let Some(((_, Reverse(leaf)), at)) = self.queue.pop_last() {
+            shards.setting.job.check()?;
+            let turns = most_leaves - leaves.len() - 1;
+            if self.nodes[at].children.is_none() {
+                let mut batch = if shards.are_away() { self.likely(turns) } else { Vec::new() };
+                batch.push(at);
+                self.expand(shards, output, limits, &batch, turns > 0)?;
             }
-            push(&mut tree.splits, split)?;
-            push(&mut tree.notes, (gain, best.missing_right.is_some()))?;
+            let node = &mut self.nodes[at];
+            let (Some((best, gain)), Some(first)) = (node.best.take(), node.children) else {
+                unreachable!("a leaf in the queue has a split")
+            };
+            push(&mut notes, (gain, best.missing_right.is_some()))?;
+            push(&mut splits, best.split(leaf))?;
+            leaves[leaf] = first;
+            push(&mut leaves, first + 1)?;
+            self.enqueue(leaf, first);
+            self.enqueue(leaves.len() - 1, first + 1);
             // Leaves too far down the queue to get a turn give up their memory.
-            while self.queue.len() > most_leaves - tree.leaves.len() {
-                self.spare.extend(self.queue.pop_first().map(|(_, (_, _, cells))| cells));
+            while self.queue.len() > turns
+                && let Some((_, at)) = self.queue.pop_first()
+            {
+                self.release(at);
             }
         }
-        Ok(tree)
+        if shards.are_away() {
+            let last = |at: usize| {
+                std::iter::successors(Some(at), |&at| Some(self.nodes[at].children? + 1)).last()
+            };
+            let spans =
+                leaves.iter().map(|&at| [at, last(at).unwrap_or(at)].map(|at| self.nodes[at].slot));
+            shards.order(&Order::Regroup(spans.collect()))?;
+            (0..self.nodes.len()).for_each(|at| self.release(at));
+        }
+        Ok(Grown {
+            splits,
+            notes,
+            leaves: leaves.iter().map(|&at| self.nodes[at].leaf.clone()).collect(),
+        })
+    }
+
+    /// Sums and searches the root.
+    fn plant(
+        &mut self,
+        shards: &mut Shards,
+        output: usize,
+        limits: &Limits,
+        seed: u64,
+    ) -> Result<()> {
+        let mut steps =
+            [Step { split: None, rows: shards.rows, sum: Some((0, self.histogram(shards)?)) }];
+        shards.step(&mut steps, output, limits.grid)?;
+        let (cells, last) = (
+            steps[0].sum.take().unwrap_or_default().1,
+            shards.setting.binning.columns[0].cells.end - 1,
+        );
+        let total = shards.others.iter().fold(cells[last], |sum, other| sum + other[last]);
+        let leaf = Leaf {
+            total,
+            bounds: [f64::NEG_INFINITY, f64::INFINITY],
+            depth: 0,
+            seed,
+            path: Vec::new(),
+        };
+        self.nodes.clear();
+        self.nodes.push(Node { leaf, slot: 0, best: None, cells: Vec::new(), children: None });
+        self.search(shards, limits, &mut [(0, cells)])
+    }
+
+    /// Gains are positive, so their bits are in their order. Without a limit every leaf gets its
+    /// turn, and going depth first holds the fewest histograms.
+    fn priority(&self, at: usize) -> Option<u64> {
+        let (node, limited) = (&self.nodes[at], self.params.max_leaf_nodes.is_some());
+        node.best
+            .as_ref()
+            .map(|(_, gain)| if limited { gain.to_bits() } else { node.leaf.depth as u64 })
+    }
+
+    fn enqueue(&mut self, leaf: usize, at: usize) {
+        self.queue.extend(self.priority(at).map(|priority| ((priority, Reverse(leaf)), at)));
+    }
+
+    fn release(&mut self, at: usize) {
+        self.spare.extend(
+            Some(std::mem::take(&mut self.nodes[at].cells)).filter(|cells| !cells.is_empty()),
+        );
+    }
+
+    /// The unsplit nodes among those that would get the next of the `turns`, if no better appeared.
+    fn likely(&self, turns: usize) -> Vec<usize> {
+        let mut heap: BinaryHeap<_> = self.queue.iter().map(|(key, &at)| (key.0, at)).collect();
+        let mut found = Vec::new();
+        for _ in 0..turns.div_ceil(2).min(MOST_AHEAD) {
+            let Some((_, at)) = heap.pop() else { break };
+            match self.nodes[at].children {
+                Some(first) => {
+                    heap.extend((first..first + 2).filter_map(|at| Some((self.priority(at)?, at))))
+                }
+                None => found.push(at),
+            }
+        }
+        found
+    }
+
+    /// Has the shards split some nodes. Their children are searched if there is `more` to come.
+    fn expand(
+        &mut self,
+        shards: &mut Shards,
+        output: usize,
+        limits: &Limits,
+        batch: &[usize],
+        more: bool,
+    ) -> Result<()> {
+        let (mut steps, mut pairs) = (SmallVec::<[Step; 1]>::new(), SmallVec::<[_; 1]>::new());
+        for &at in batch {
+            let (Node { leaf, slot, best, .. }, first) = (&self.nodes[at], self.nodes.len());
+            let Some((best, _)) = best else { continue };
+            let (slots, count) =
+                ([*slot, first.div_ceil(2)], |leaf: &Leaf| limits.grid.count(leaf.total));
+            let (children, split, rows) = (
+                self.children(shards, limits, leaf, best),
+                best.clone().split(*slot),
+                count(leaf) as usize,
+            );
+            let smaller = usize::from(count(&children[1]) < count(&children[0]));
+            let sums = more && self.may_split(limits, &children[1 - smaller]);
+            for (leaf, slot) in children.into_iter().zip(slots) {
+                push(
+                    &mut self.nodes,
+                    Node { leaf, slot, best: None, cells: Vec::new(), children: None },
+                )?;
+            }
+            self.nodes[at].children = Some(first);
+            let sum = if sums { Some((slots[smaller], self.histogram(shards)?)) } else { None };
+            steps.push(Step { split: Some(split), rows, sum });
+            pairs.push((at, first + smaller, first + 1 - smaller));
+        }
+        shards.step(&mut steps, output, limits.grid)?;
+        for (step, (at, smaller, larger)) in steps.into_iter().zip(pairs) {
+            let Some((_, cells)) = step.sum else {
+                self.release(at);
+                continue;
+            };
+            let parent = std::mem::take(&mut self.nodes[at].cells);
+            self.search(shards, limits, &mut [(smaller, cells), (larger, parent)])?;
+        }
+        Ok(())
     }
 
     fn histogram(&mut self, shards: &Shards) -> Result<Vec<Cell>> {
-        self.spare.pop().map_or_else(|| zeroed_in_huge_pages(shards.binning.cells), Ok)
+        self.spare.pop().map_or_else(|| zeroed_in_huge_pages(shards.setting.binning.cells), Ok)
     }
 
     fn may_split(&self, limits: &Limits, leaf: &Leaf) -> bool {
@@ -118,7 +245,7 @@ impl<'a> Grower<'a> {
         parent: &Leaf,
         best: &Candidate,
     ) -> [Leaf; 2] {
-        let column = &shards.binning.columns[best.column];
+        let column = &shards.setting.binning.columns[best.column];
         let position = column.position;
         let totals = [best.left, parent.total - best.left];
         let middle =
@@ -134,12 +261,13 @@ impl<'a> Grower<'a> {
             total: totals[side],
             bounds: bounds[side],
             depth: parent.depth + 1,
+            seed: Random::new(parent.seed, 1 + side as u64).bits(),
             path: path.clone(),
         })
     }
 
     /// Which of the table's columns a leaf may test, unless all.
-    fn allowed(&self, leaf: &Leaf, columns: usize, random: &mut Random) -> Option<Vec<bool>> {
+    fn allowed(&self, leaf: &Leaf, columns: usize) -> Option<Vec<bool>> {
         let Params { interactions, pairwise, max_features, .. } = self.params;
         let holds_path =
             |group: &&Vec<usize>| leaf.path.iter().all(|column| group.contains(column));
@@ -152,35 +280,42 @@ impl<'a> Grower<'a> {
         choice.sort_unstable();
         choice.dedup();
         let count = (max_features * choice.len() as f64 * (1.0 - 1e-12)).ceil() as usize;
-        random.shuffle(&mut choice, count);
+        Random::new(leaf.seed, 0).shuffle(&mut choice, count);
         let mut allowed = vec![false; columns];
         choice[..count].iter().for_each(|&column| allowed[column] = true);
         Some(allowed)
     }
 
-    /// Queues the best splits of the leaf just summed and, given its parent's histogram, of its
+    /// Finds the best splits of the leaf just summed and, given its parent's histogram, of its
     /// sibling. Each panel is merged, subtracted and scanned while it is in cache.
     fn search(
         &mut self,
         shards: &mut Shards,
         limits: &Limits,
-        tree: &Grown,
-        mut leaves: Vec<(usize, Vec<Cell>)>,
-        random: &mut Random,
+        leaves: &mut [(usize, Vec<Cell>)],
     ) -> Result<()> {
-        let (binning, params) = (shards.binning, self.params);
+        let (binning, params) = (shards.setting.binning, self.params);
         let mut scans = [None, None];
-        for (scan, (leaf, _)) in scans.iter_mut().zip(&leaves) {
-            let leaf = &tree.leaves[*leaf];
+        for (scan, (leaf, _)) in scans.iter_mut().zip(&*leaves) {
+            let leaf = &self.nodes[*leaf].leaf;
             *scan = self.may_split(limits, leaf).then(|| {
-                let allowed = self.allowed(leaf, binning.columns.len(), random);
-                (Scan { limits, total: leaf.total, bounds: leaf.bounds, best: None }, allowed)
+                let allowed = self.allowed(leaf, binning.columns.len());
+                (
+                    Scan {
+                        limits,
+                        total: leaf.total,
+                        bounds: leaf.bounds,
+                        seed: leaf.seed,
+                        best: None,
+                    },
+                    allowed,
+                )
             });
         }
         let (summed, parent) = leaves.split_at_mut(1);
         let parent = parent.first_mut().map_or(&mut [][..], |parent| &mut parent.1);
         let parts = binning.parts(&mut summed[0].1).zip(binning.parts(parent)).zip(&binning.panels);
-        let found = shards.job.map_if(binning.cells >= LEAST_SHARED_WORK, parts, |((own, sibling), group)| {
+        let found = shards.setting.job.map_if(binning.cells >= LEAST_SHARED_WORK, parts, |((own, sibling), group)| {
  let panel = &group.columns;
             let mut mine = [0, 1].map(|at| scans[at].as_ref().map(|(scan, allowed)| (scan.clone(), allowed)));
             let first = binning.columns[panel.start].cells.start;
@@ -210,16 +345,15 @@ impl<'a> Grower<'a> {
                 scan.iter_mut().zip([best]).for_each(|((scan, _), best)| scan.offer(best));
             }
         }
-        for (scan, (leaf, cells)) in scans.into_iter().zip(leaves) {
-            match scan.and_then(|(scan, _)| Some((scan.own_score(), scan.best?))) {
-                Some((own, best)) => {
-                    // Gains are positive, so their bits are in their order. Without a limit every leaf
-                    // gets its turn, and going depth first holds the fewest histograms.
-                    let (gain, depth) = (best.merit - own, tree.leaves[leaf].depth as u64);
-                    let priority = params.max_leaf_nodes.map_or(depth, |_| gain.to_bits());
-                    self.queue.insert((priority, Reverse(leaf)), (best, gain, cells));
-                }
-                None => self.spare.push(cells),
+        for (scan, (at, cells)) in scans.into_iter().zip(leaves) {
+            let node = &mut self.nodes[*at];
+            node.best = scan.and_then(|(scan, _)| {
+                let own = scan.own_score();
+                scan.best.map(|best| (best.merit - own, best)).map(|(gain, best)| (best, gain))
+            });
+            node.cells = std::mem::take(cells);
+            if node.best.is_none() {
+                self.release(*at);
             }
         }
         Ok(())

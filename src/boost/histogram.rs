@@ -8,6 +8,7 @@
 use bytemuck::{Pod, Zeroable};
 use fearless_simd::prelude::*;
 use fearless_simd::{Level, dispatch, f32x16, f64x8, i64x2, i64x8, u64x8};
+use serde::{Deserialize, Serialize};
 
 use super::binned::Panel;
 use super::binning::Column;
@@ -43,7 +44,7 @@ impl std::ops::Sub for Cell {
 }
 
 /// How one tree turns gradients into cells.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Serialize, Deserialize)]
 pub struct Grid {
     /// The integers that a gradient and a hessian of 1 become.
     pub scales: [f64; 2],

@@ -4,6 +4,7 @@ use std::ops::Range;
 
 use fearless_simd::prelude::*;
 use fearless_simd::{dispatch, mask32x16, u8x16, u32x16};
+use serde::{Deserialize, Serialize};
 
 use super::binned::{Binned, Bins};
 use super::binning::Binning;
@@ -12,7 +13,7 @@ use crate::lanes::LEVEL;
 use crate::memory::zeroed;
 
 /// A test on bins.
-#[derive(Clone)]
+#[derive(Clone, Serialize, Deserialize)]
 pub enum Rule {
     /// Bins above this one go right.
     Cut(u32),
@@ -21,7 +22,7 @@ pub enum Rule {
 }
 
 /// The left side stays `leaf`, and the right becomes a new leaf with the next number.
-#[derive(Clone)]
+#[derive(Clone, Serialize, Deserialize)]
 pub struct Split {
     pub leaf: usize,
     pub column: usize,
@@ -69,6 +70,13 @@ impl Lists {
 
     pub fn leaves(&self) -> impl ExactSizeIterator<Item = &[u32]> {
         (0..self.leaves.len()).map(|leaf| self.leaf(leaf))
+    }
+
+    /// Makes each leaf the rows from the start of one present leaf to the end of another, which
+    /// undoes the splits between them.
+    pub fn regroup(&mut self, leaves: &[[usize; 2]]) {
+        let span = |&[first, last]: &[usize; 2]| self.leaves[first].start..self.leaves[last].end;
+        self.leaves = leaves.iter().map(span).collect();
     }
 
     pub fn apply(&mut self, split: &Split, binned: &Binned, binning: &Binning) {

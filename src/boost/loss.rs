@@ -4,12 +4,12 @@
 
 use fearless_simd::f64x8;
 use fearless_simd::prelude::*;
-use serde::Deserialize;
+use serde::{Deserialize, Serialize};
 
 use crate::lanes::{exp, exp_lanes, ln, ln_lanes};
 use crate::model::Link;
 
-#[derive(Clone, Copy, Debug, PartialEq, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Loss {
     /// Cross-entropy of this many classes.
@@ -32,6 +32,11 @@ impl Loss {
             Self::LogLoss(classes) if classes != 2 => classes as usize,
             _ => 1,
         }
+    }
+
+    /// Values count as one class.
+    pub fn classes(self) -> usize {
+        if let Self::LogLoss(classes) = self { classes as usize } else { 1 }
     }
 
     pub fn link(self) -> Link {
@@ -59,7 +64,7 @@ impl Loss {
 }
 
 /// A loss, fitted to the size of the targets.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Serialize, Deserialize)]
 pub struct Scaled {
     pub loss: Loss,
     pub unit: f64,

@@ -4,35 +4,41 @@
 //! rows are divided.
 
 mod binned;
-mod binning;
+pub(crate) mod binning;
+mod booster;
 mod exact;
 mod finish;
+mod folds;
 mod grow;
 mod histogram;
 mod lists;
 mod loss;
 mod quantiles;
-mod round;
+mod race;
+pub(crate) mod remote;
 mod scan;
+mod scored;
 mod shard;
 mod shards;
+mod stored;
 
 use std::sync::Arc;
 
-use binning::{Binning, Column, MOST_BINS};
-use grow::Grower;
+use binning::{Binning, Column};
+use booster::Booster;
 use lists::Rule;
 pub use loss::Loss;
-use round::{Booster, Scored};
+pub use race::Race;
+use scan::Search;
 use serde::Deserialize;
-use shards::Shards;
+use shards::{Setting, Shards};
 
 use crate::data::Table;
 use crate::error::{Error, Result};
 use crate::impurity::Impurity;
 use crate::job::Job;
 use crate::learner::Target;
-use crate::model::{Combine, Model, Schema};
+use crate::model::{Combine, Model, Schema, Tree};
 use crate::predict::Predictor;
 
 /// Beyond this, a hessian that shares an integer with a count of rows has too few bits.
@@ -63,6 +69,8 @@ pub struct Params {
     pub pairwise: bool,
     /// Rounds without a better validation loss after which to stop and keep the best.
     pub patience: Option<usize>,
+    #[serde(default)]
+    pub search: Search,
     pub seed: u64,
     /// The first row of each shard. By default there is about one for each thread.
     #[serde(default)]
@@ -94,119 +102,163 @@ pub struct Rows<'a> {
     pub weights: Option<&'a [f64]>,
 }
 
-pub struct Task<'a> {
-    pub schema: &'a Schema,
-    pub params: &'a Params,
+/// Rows that are here.
+pub struct Local<'a> {
     pub training: Rows<'a>,
     pub validation: Option<Rows<'a>>,
-    pub custom: Option<CustomLoss<'a>>,
     /// A model to add rounds to.
     pub earlier: Option<&'a Predictor>,
+}
+
+#[derive(Clone, Copy)]
+pub struct Task<'a> {
+    pub schema: &'a Schema,
+    pub custom: Option<CustomLoss<'a>>,
 }
 
 pub struct Fitted {
     pub model: Model,
     /// The mean loss after each new round that was kept, in training and in validation.
     pub losses: [Vec<f64>; 2],
+    /// After a race, each shape's weight in the blend and its best round.
+    pub chosen: Vec<(f64, usize)>,
 }
 
-pub fn fit(task: &Task, job: &Job) -> Result<Fitted> {
-    let Task { schema, params, custom, .. } = *task;
-    let rows = task.training.table.shape().0;
-    if !(1..=MOST_ROWS).contains(&rows) {
-        return Err(Error::Input(format!("X has {rows} rows; boosting takes 1 to {MOST_ROWS}")));
-    }
-    schema.check(task.training.table.shape().1)?;
-    let binning = &Binning::new(task.training.table, schema, params.max_bins.min(MOST_BINS), job)?;
-    let (mut booster, base, mut trees) = start(task, binning, job)?;
-    let outputs = base.len();
-    let done = trees.len() / outputs;
+#[derive(Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Method {
+    Textbook(Params),
+    Race(Race),
+}
 
-    booster.training.differentiate(&booster.loss, custom)?;
-    let mut losses = [Vec::new(), Vec::new()];
-    // A first round is always kept, since a model needs a tree.
-    let mut best = (done, f64::INFINITY);
-    if let Some(validation) = booster.validation.as_mut().filter(|_| done > 0) {
-        best.1 = validation.differentiate(&booster.loss, custom)?;
-    }
-    for round in done..params.n_estimators {
-        for output in 0..outputs {
-            trees.push(Arc::new(booster.add_tree(round, output)?));
-        }
-        booster.loss.thresholds[0] = booster.training.threshold(&booster.loss)?;
-        losses[0].push(booster.training.differentiate(&booster.loss, custom)?);
-        job.advance(1.0);
-        let Some(validation) = &mut booster.validation else { continue };
-        let loss = validation.differentiate(&booster.loss, custom)?;
-        losses[1].push(loss);
-        if loss < best.1 || round == 0 {
-            best = (round + 1, loss);
-        } else if params.patience.is_some_and(|patience| round + 1 - best.0 >= patience) {
-            break;
+impl Method {
+    /// Those of its first shape, if it has several. They share a loss and bins.
+    pub fn params(&self) -> &Params {
+        match self {
+            Self::Textbook(params) => params,
+            Self::Race(race) => &race.shapes[0],
         }
     }
-    if params.patience.is_some() && booster.validation.is_some() {
-        trees.truncate(best.0 * outputs);
-        losses.iter_mut().for_each(|losses| losses.truncate(best.0 - done));
+}
+
+impl Task<'_> {
+    fn model(&self, params: &Params, base: Vec<f64>, trees: Vec<Arc<Tree>>) -> Model {
+        let (schema, combine) =
+            (Arc::new(self.schema.clone()), Combine::Sum { base, link: params.loss.link() });
+        Model { schema, impurity: Impurity::SquaredError, combine, trees }
     }
-    let combine = Combine::Sum { base, link: params.loss.link() };
-    let model = Model {
-        schema: Arc::new(schema.clone()),
-        impurity: Impurity::SquaredError,
-        combine,
-        trees,
+}
+
+pub fn fit(task: &Task, local: &Local, method: &Method, job: &Job) -> Result<Fitted> {
+    let (params, (rows, columns)) = (method.params(), local.training.table.shape());
+    check_rows(rows)?;
+    task.schema.check(columns)?;
+    let binning = &Binning::new(local.training.table, task.schema, params.max_bins, job)?;
+    // Panels and folds are tasks too, and need no merging, so a table with many is left whole.
+    let folds = if let Method::Race(race) = method { race.folds.len() } else { 1 };
+    let threads = if binning.panels.len() >= 4 * job.threads {
+        1
+    } else {
+        job.threads.div_ceil(folds.max(1))
     };
-    Ok(Fitted { model, losses })
-}
-
-type Start<'a> = (Booster<'a>, Vec<f64>, Vec<Arc<crate::model::Tree>>);
-
-/// Bins the rows and gives them their first scores. Also returns the base score and earlier trees.
-fn start<'a>(task: &Task<'a>, binning: &'a Binning, job: &'a Job) -> Result<Start<'a>> {
-    let Task { schema, params, .. } = *task;
-    let outputs = params.loss.outputs();
     let shard = |rows: &Rows, starts: Option<&Vec<usize>>| {
         let len = rows.table.shape().0;
-        // Panels are tasks too, and need no merging, so a wide table is left whole.
-        let whole = task.custom.is_some() || binning.panels.len() >= 4 * job.threads;
-        let count = if whole { 1 } else { (len / LEAST_SHARD_ROWS).clamp(1, job.threads) };
+        let count =
+            if task.custom.is_some() { 1 } else { (len / LEAST_SHARD_ROWS).clamp(1, threads) };
         let even = (0..count).map(|at| at * len / count).collect();
-        Scored::new(Shards::new(rows, starts.unwrap_or(&even), outputs, binning, job)?)
+        let setting = Setting { loss: params.loss, weighted: rows.weights.is_some(), binning, job };
+        Shards::here(rows, starts.unwrap_or(&even), setting)
     };
-    let mut training = shard(&task.training, params.shards.as_ref())?;
-    let mut validation = task.validation.map(|rows| shard(&rows, None)).transpose()?;
-    let (mut loss, mut base) = training.base(params.loss)?;
-    for scored in validation.iter_mut().chain([&mut training]) {
-        scored.start(&|_, output| base[output])?;
-    }
-    loss.thresholds = [training.threshold(&loss)?; 2];
+    let training = shard(&local.training, params.shards.as_ref())?;
+    let validation = local.validation.map(|rows| shard(&rows, None)).transpose()?;
+    run(task, method, Some(local), training, validation)
+}
 
-    let mut trees = Vec::new();
-    if let Some(earlier) = task.earlier {
-        match &earlier.model.combine {
-            Combine::Sum { base: own, link }
-                if own.len() == outputs && *link == params.loss.link() =>
-            {
-                base.clone_from(own)
-            }
-            _ => {
-                return Err(Error::Input(
-                    "warm_start cannot change to a loss with another link".into(),
-                ));
-            }
-        }
-        trees.clone_from(&earlier.model.trees);
-        for (scored, rows) in
-            validation.iter_mut().zip(task.validation).chain([(&mut training, task.training)])
-        {
-            let raw = earlier.raw(rows.table, job)?;
-            scored.start(&|row, output| raw[row * outputs + output])?;
-        }
-        loss.thresholds[0] = training.threshold(&loss)?;
+/// Boosts on rows that workers hold: the number in training, and in any validation, and whether
+/// they have weights.
+pub fn fit_away(
+    schema: &Schema,
+    method: &Method,
+    binning: &Binning,
+    sets: &[(usize, bool)],
+    exchange: remote::Exchange,
+    job: &Job,
+) -> Result<Fitted> {
+    check_rows(sets.first().map_or(0, |set| set.0))?;
+    let (link, loss) = (&remote::Link::new(exchange), method.params().loss);
+    let shards = |set: usize| {
+        Shards::away(link, set, sets[set].0, Setting { loss, weighted: sets[set].1, binning, job })
+    };
+    run(
+        &Task { schema, custom: None },
+        method,
+        None,
+        shards(0),
+        (sets.len() > 1).then(|| shards(1)),
+    )
+}
+
+fn check_rows(rows: usize) -> Result<()> {
+    match rows {
+        1..=MOST_ROWS => Ok(()),
+        _ => Err(Error::Input(format!("X has {rows} rows; boosting takes 1 to {MOST_ROWS}"))),
     }
-    Ok((
-        Booster { params, schema, grower: Grower::new(params), loss, training, validation },
-        base,
-        trees,
-    ))
+}
+
+fn run<'a>(
+    task: &Task<'a>,
+    method: &'a Method,
+    local: Option<&Local>,
+    training: Shards<'a>,
+    validation: Option<Shards<'a>>,
+) -> Result<Fitted> {
+    let job = training.setting.job;
+    let params = match method {
+        Method::Textbook(params) => params,
+        Method::Race(race) => return race::run(task, race, training, validation, job),
+    };
+    let mut booster = Booster::new(task, params, 0, training, validation)?;
+    // A first round is always kept, since a model needs a tree.
+    let mut best = local.map_or(Ok(f64::INFINITY), |local| resume(&mut booster, local, job))?;
+    let (outputs, done) = (booster.base.len(), booster.rounds());
+    let mut kept = done;
+    while booster.rounds() < params.n_estimators {
+        booster.add_round()?;
+        job.advance(1.0);
+        match (booster.losses[1].last(), params.patience) {
+            (Some(&loss), Some(patience)) if loss >= best && kept > 0 => {
+                if booster.rounds() - kept >= patience {
+                    break;
+                }
+            }
+            (loss, _) => (kept, best) = (booster.rounds(), *loss.unwrap_or(&best)),
+        }
+    }
+    let Booster { base, mut trees, mut losses, .. } = booster;
+    trees.truncate(kept * outputs);
+    losses.iter_mut().for_each(|losses| losses.truncate(kept - done));
+    Ok(Fitted { model: task.model(params, base, trees), losses, chosen: Vec::new() })
+}
+
+/// Starts from any earlier model's trees and scores. Returns its validation loss.
+fn resume(booster: &mut Booster, local: &Local, job: &Job) -> Result<f64> {
+    let Some(earlier) = local.earlier else { return Ok(f64::INFINITY) };
+    match &earlier.model.combine {
+        Combine::Sum { base, link }
+            if base.len() == booster.base.len() && *link == booster.loss.loss.link() =>
+        {
+            booster.base.clone_from(base)
+        }
+        _ => {
+            return Err(Error::Input(
+                "warm_start cannot change to a loss with another link".into(),
+            ));
+        }
+    }
+    booster.trees.clone_from(&earlier.model.trees);
+    let training = (&mut booster.training, local.training);
+    for (scored, rows) in booster.validation.iter_mut().zip(local.validation).chain([training]) {
+        scored.shards.set_scores(&earlier.raw(rows.table, job)?);
+    }
+    Ok(booster.assess()?[1].unwrap_or(f64::INFINITY))
 }

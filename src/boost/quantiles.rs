@@ -3,6 +3,8 @@
 //! A quantile's bits are found a byte at a time: shards tally the weight under each next byte among
 //! the values that match so far, and forget the rest.
 
+use serde::{Deserialize, Serialize};
+
 use super::shard::{Measure, Shard};
 use crate::data::{ordered, unordered};
 use crate::error::Result;
@@ -10,8 +12,10 @@ use crate::memory::{collect, zeroed};
 
 const WEIGHT_SCALE: f64 = (1u64 << 34) as f64;
 
-type Tally = Vec<[u64; 256]>;
+/// For each leaf, the weight under each of 256 bytes.
+type Tally = Vec<u64>;
 
+#[derive(Clone, Serialize, Deserialize)]
 pub struct Search {
     quantile: f64,
     /// The bytes found so far.
@@ -25,13 +29,18 @@ impl Search {
         Self { quantile, found: 0, leaves: vec![(0, 0); leaves] }
     }
 
+    pub fn is_new(&self) -> bool {
+        self.found == 0
+    }
+
     pub fn is_done(&self) -> bool {
         self.found == 8
     }
 
-    pub fn narrow(&mut self, tallies: Vec<Tally>) {
+    pub fn narrow(&mut self, tallies: &[Tally]) {
         for (leaf, (prefix, wanted)) in self.leaves.iter_mut().enumerate() {
-            let weight = |byte: usize| tallies.iter().map(|tally| tally[leaf][byte]).sum::<u64>();
+            let weight =
+                |byte: usize| tallies.iter().map(|tally| tally[256 * leaf + byte]).sum::<u64>();
             if self.found == 0 {
                 // Just short of the mark, so that rounded weights do not step over a tie.
                 let total = (0..256).map(weight).sum::<u64>() as f64;
@@ -60,7 +69,7 @@ impl Search {
 pub struct Candidates(Vec<Vec<(u64, u64)>>);
 
 impl Candidates {
-    pub fn new(shard: &Shard, measure: Measure) -> Result<Self> {
+    pub fn new(shard: &Shard, measure: &Measure) -> Result<Self> {
         let leaves = shard.fitted.leaves().enumerate().map(|(leaf, rows)| {
             collect(rows.iter().map(|&row| {
                 let weight = (shard.weight(row as usize) * WEIGHT_SCALE) as i64 as u64;
@@ -70,14 +79,12 @@ impl Candidates {
         leaves.collect::<Result<_>>().map(Self)
     }
 
-    pub fn leaves(&self) -> usize {
-        self.0.len()
-    }
-
     pub fn tally(&mut self, search: &Search) -> Result<Tally> {
-        let mut tally: Tally = zeroed(self.0.len())?;
+        let mut tally: Tally = zeroed(256 * self.0.len())?;
         let shift = 56 - 8 * search.found;
-        for ((rows, tally), &(prefix, _)) in self.0.iter_mut().zip(&mut tally).zip(&search.leaves) {
+        for ((rows, tally), &(prefix, _)) in
+            self.0.iter_mut().zip(tally.as_chunks_mut::<256>().0).zip(&search.leaves)
+        {
             let mut kept = 0;
             for at in 0..rows.len() {
                 rows[kept] = rows[at];

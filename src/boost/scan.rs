@@ -6,11 +6,13 @@
 
 use fearless_simd::prelude::*;
 use fearless_simd::{f64x8, i64x8};
+use serde::Deserialize;
 
 use super::binning::{Column, Scale};
 use super::histogram::{Cell, Grid};
-use super::lists::Rule;
+use super::lists::{Rule, Split};
 use crate::lanes::{LANES, ln, to_floats};
+use crate::random::Random;
 use crate::split::{BARRED, MOST_TRUSTED_LEVELS};
 
 /// Scores within this share of each other are tied, and the first wins.
@@ -19,6 +21,22 @@ const TIE: f64 = 1e-11;
 /// Otherwise a rare class's few rows would each pick out their level.
 const LEAST_EVENTS: f64 = 2.5;
 
+/// How a column's cut or subset is found, if not as the best of all.
+#[derive(Clone, Copy, Debug, Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Search {
+    /// Each numeric column offers one cut, at random.
+    pub random_thresholds: bool,
+    /// A column of up to this many levels parts one level from the rest.
+    pub singly: usize,
+    /// Common levels may also be parted from rare ones.
+    pub by_count: bool,
+    /// Added to a level's hessian when the levels are put in order, which draws it to the leaf's mean.
+    pub level_l2: f64,
+    /// Subsets of many levels are not charged for what chance would gain.
+    pub trusts_levels: bool,
+}
+
 /// What every split of one tree must keep to.
 #[derive(Clone, Copy)]
 pub struct Limits {
@@ -26,6 +44,9 @@ pub struct Limits {
     pub l2: f64,
     pub min_rows: i64,
     pub min_hessian: f64,
+    pub search: Search,
+    /// [`Search::level_l2`], on the grid.
+    pub level_brake: f64,
     /// The hessian that a few levels need to be judged on their own.
     pub min_small_subset: f64,
     /// What a count of 1 adds to a gradient, or 0 if the target is not a count.
@@ -45,6 +66,42 @@ pub struct Candidate {
     pub merit: f64,
 }
 
+impl Candidate {
+    pub fn split(self, leaf: usize) -> Split {
+        Split {
+            leaf,
+            column: self.column,
+            rule: self.rule,
+            missing_right: self.missing_right.unwrap_or(true),
+        }
+    }
+
+    fn of_levels(
+        column: usize,
+        sides: [Vec<u32>; 2],
+        missing: usize,
+        left: Cell,
+        merit: f64,
+    ) -> Self {
+        let missing_right =
+            sides.iter().position(|side| side.contains(&(missing as u32))).map(|side| side == 1);
+        // Until it is known which child is heavier, missing values are taken to go right.
+        let [first, second] = sides;
+        let rule = if missing_right == Some(false) {
+            Rule::Subset(second, first)
+        } else {
+            Rule::Subset(first, second)
+        };
+        Self { column, rule, missing_right, left, merit }
+    }
+}
+
+/// One bin of a column's cumulative cells.
+#[inline(always)]
+fn own(cells: &[Cell], bin: usize) -> Cell {
+    cells[bin] - if bin > 0 { cells[bin - 1] } else { Cell::default() }
+}
+
 /// One leaf's search, over some of the columns.
 #[derive(Clone)]
 pub struct Scan<'a> {
@@ -52,6 +109,7 @@ pub struct Scan<'a> {
     pub total: Cell,
     /// The least and greatest step.
     pub bounds: [f64; 2],
+    pub seed: u64,
     pub best: Option<Candidate>,
 }
 
@@ -90,19 +148,38 @@ impl Scan<'_> {
         cells: &[Cell],
         direction: i8,
     ) {
+        let search = self.limits.search;
         if let Scale::Levels { .. } = column.scale {
-            return self.subset(simd, at, cells);
+            if search.by_count && cells.len() > 5 {
+                self.by_count(simd, at, cells);
+            }
+            if cells.len() > search.singly + 1 {
+                return self.subset(simd, at, cells);
+            }
+            return self.singly(simd, at, cells);
         }
         let cuts = &cells[..cells.len() - 1];
+        let (mut tried, grid) = (0..cuts.len(), &self.limits.grid);
+        if search.random_thresholds {
+            // Among the cuts that leave each side some rows, and the one that parts off the missing.
+            let known = grid.count(cuts[cuts.len() - 1]);
+            let [low, high] =
+                [1, known].map(|rows| cuts.partition_point(|&cut| grid.count(cut) < rows));
+            let choices = high.saturating_sub(low) + usize::from(known < grid.count(self.total));
+            let cut =
+                (low + Random::new(self.seed, 3 + at as u64).below(choices)).min(cuts.len() - 1);
+            tried = cut..cut + 1;
+        }
         let missing = self.total - cuts[cuts.len() - 1];
         let any_missing = self.limits.grid.count(missing) > 0;
         // The last cut parts the missing values from the rest, which no constraint forbids.
-        let ways = [(0, true, direction), (0, false, direction), (cuts.len() - 1, true, 0)];
+        let last = cuts.len() - 1..cuts.len();
+        let ways = [(&tried, true, direction), (&tried, false, direction), (&last, true, 0)];
         let count = if any_missing { 2 + usize::from(direction != 0) } else { 1 };
-        for &(first, right, direction) in &ways[..count] {
+        for &(tried, right, direction) in &ways[..count] {
             let extra = if right { Cell::default() } else { missing };
-            let found = self.best_cut(simd, &cuts[first..], extra, direction, self.floor());
-            if let Some((cut, merit)) = found.map(|(cut, merit)| (first + cut, merit)) {
+            let found = self.best_cut(simd, &cuts[tried.clone()], extra, direction, self.floor());
+            if let Some((cut, merit)) = found.map(|(cut, merit)| (tried.start + cut, merit)) {
                 let (rule, missing_right) = (Rule::Cut(cut as u32), any_missing.then_some(right));
                 let left = cuts[cut] + extra;
                 self.best = Some(Candidate { column: at, rule, missing_right, left, merit });
@@ -110,15 +187,39 @@ impl Scan<'_> {
         }
     }
 
+    /// Bins are in order of falling count, and missing values and new levels are the rarest.
+    #[inline(always)]
+    fn by_count<S: Simd>(&mut self, simd: S, column: usize, cells: &[Cell]) {
+        if let Some((cut, merit)) = self.best_cut(simd, cells, Cell::default(), 0, self.floor()) {
+            let sides = [(0..=cut as u32).collect(), vec![cells.len() as u32 - 1]];
+            self.best =
+                Some(Candidate::of_levels(column, sides, cells.len() - 1, cells[cut], merit));
+        }
+    }
+
+    #[inline(always)]
+    fn singly<S: Simd>(&mut self, simd: S, column: usize, cells: &[Cell]) {
+        let (each, missing) =
+            (Vec::from_iter((0..cells.len()).map(|bin| own(cells, bin))), cells.len() - 1);
+        if let Some((bin, merit)) = self.best_cut(simd, &each, Cell::default(), 0, self.floor()) {
+            let rest =
+                if bin == missing { 0..missing as u32 } else { missing as u32..missing as u32 + 1 };
+            let sides = [vec![bin as u32], rest.collect()];
+            self.best = Some(Candidate::of_levels(column, sides, missing, each[bin], merit));
+        }
+    }
+
     /// The best subset is a cut of the levels in order of their own steps (Fisher 1958).
     #[inline(always)]
     fn subset<S: Simd>(&mut self, simd: S, column: usize, cells: &[Cell]) {
         let grid = &self.limits.grid;
-        let own = |bin: usize| cells[bin] - if bin > 0 { cells[bin - 1] } else { Cell::default() };
+        let own = |bin: usize| own(cells, bin);
         let present = (0..cells.len()).filter(|&bin| grid.count(own(bin)) > 0);
         let trusted = cells.len() - 1 <= MOST_TRUSTED_LEVELS as usize;
         let least = if trusted { 0.0 } else { LEAST_EVENTS * self.limits.event };
         let per_hessian = grid.scales[0] / grid.scales[1];
+        let (brake, [gradient, hessian]) = (self.limits.level_brake, grid.sums(self.total));
+        let mean = gradient / hessian.max(1.0);
         let mut order = Vec::with_capacity(cells.len());
         order.extend(present.map(|bin| {
             let [gradient, hessian] = grid.sums(own(bin));
@@ -126,7 +227,8 @@ impl Scan<'_> {
             let [gradient, hessian] =
                 if thin { grid.sums(self.total) } else { [gradient, hessian] };
             // The low bits of the ratio make room for the bin, so that one integer sorts both.
-            crate::data::ordered(gradient / hessian.max(1.0)) & !0xFFFF | bin as u64
+            crate::data::ordered((gradient + mean * brake) / (hessian + brake).max(1.0)) & !0xFFFF
+                | bin as u64
         }));
         if order.len() < 2 {
             return;
@@ -141,7 +243,8 @@ impl Scan<'_> {
                 sum
             })
             .collect();
-        let chance = if trusted { 0.0 } else { (order.len() - 1) as f64 * self.limits.chance_gain };
+        let charged = !trusted && !self.limits.search.trusts_levels;
+        let chance = if charged { (order.len() - 1) as f64 * self.limits.chance_gain } else { 0.0 };
         let mut found = self
             .best_cut(simd, &cuts, Cell::default(), 0, self.floor() + chance)
             .map(|(cut, score)| (cut, score - chance));
@@ -151,7 +254,7 @@ impl Scan<'_> {
             min_hessian: self.limits.min_hessian.max(self.limits.min_small_subset),
             ..*self.limits
         };
-        let few = Scan { limits: &strict, total: self.total, bounds: self.bounds, best: None };
+        let few = Scan { limits: &strict, best: None, ..*self };
         let last = cuts.len() - 1;
         for size in (0..).map(|power| 1 << power).take_while(|&size| size < last) {
             let ways = size as f64 * (1.0 + ln(cuts.len() as f64 / size as f64));
@@ -167,17 +270,9 @@ impl Scan<'_> {
             }
         }
         let Some((cut, merit)) = found else { return };
-        let missing = order.iter().position(|key| bin(key) as usize == cells.len() - 1);
-        let missing_right = missing.map(|at| at > cut);
-        // Until it is known which child is heavier, missing values are taken to go right.
         let (left, right) = order.split_at(cut + 1);
-        let side = |keys: &[u64]| keys.iter().map(bin).collect();
-        let rule = if missing_right == Some(false) {
-            Rule::Subset(side(right), side(left))
-        } else {
-            Rule::Subset(side(left), side(right))
-        };
-        self.best = Some(Candidate { column, rule, missing_right, left: cuts[cut], merit });
+        let sides = [left, right].map(|keys| keys.iter().map(bin).collect());
+        self.best = Some(Candidate::of_levels(column, sides, cells.len() - 1, cuts[cut], merit));
     }
 
     /// The first of the best cuts and its score, if that is above `floor`. Each cut's left side is

@@ -3,22 +3,23 @@
 //! A shard applies splits and leaf values, and returns summaries that merge exactly. Its draws are
 //! keyed by a row's number in the whole table, so the model does not depend on the shards.
 
+use std::borrow::Cow;
 use std::ops::Range;
+use std::sync::Arc;
 
 use fearless_simd::prelude::*;
 use fearless_simd::{dispatch, f64x8};
+use serde::{Deserialize, Serialize};
 
-use super::Rows;
-use super::binned::Binned;
 use super::binning::Binning;
 use super::exact::{Accumulator, Exact};
-use super::histogram::{Grid, Source};
+use super::histogram::{self, Cell, Grid, Source};
 use super::lists::{Lists, Split};
 use super::loss::{Scaled, softmax};
+use super::stored::Stored;
 use crate::error::Result;
-use crate::job::Job;
+use crate::job::{Job, Spares, lock};
 use crate::lanes::{LANES, LEVEL};
-use crate::learner::Target;
 use crate::memory::{collect, zeroed_in_huge_pages};
 use crate::model::Link;
 use crate::random::Random;
@@ -34,7 +35,7 @@ const BLOCK: usize = 32;
 pub type Totals = Vec<Exact>;
 
 /// A number that each row has.
-#[derive(Clone, Copy)]
+#[derive(Clone, Serialize, Deserialize)]
 pub enum Measure<'a> {
     One,
     IsClass(usize),
@@ -48,20 +49,33 @@ pub enum Measure<'a> {
     ResidualSize(f64),
     /// The residual less its leaf's centre, in units and held within `limit`.
     Clipped {
-        centres: &'a [f64],
+        centres: Cow<'a, [f64]>,
         unit: f64,
         limit: f64,
     },
     Hessian(usize),
 }
 
+/// What a shard is told to do. None has an answer.
+#[derive(Clone, Serialize, Deserialize)]
+pub enum Order<'a> {
+    /// Give every row these raw scores.
+    Start(Vec<f64>),
+    /// Put in one leaf a share of the rows, drawn by a seed. The rest ride along.
+    Sample(f64, u64),
+    /// Add a finished tree to the raw scores. The fitted rows have been split already.
+    Add { output: usize, splits: Cow<'a, [Split]>, values: Cow<'a, [f64]> },
+    /// Renumber the fitted leaves: see [`Lists::regroup`].
+    Regroup(Vec<[usize; 2]>),
+    /// Keep the raw scores under a number.
+    Keep(usize),
+    /// Make the raw scores the sum of those kept, times these weights.
+    Mix(Vec<f64>),
+}
+
 pub struct Shard {
-    first: usize,
-    pub binned: Binned,
-    /// This and the next three have room for whole vectors of rows.
-    pub target: Vec<f64>,
-    weights: Option<Vec<f64>>,
-    /// One output's rows, then the next's.
+    pub stored: Arc<Stored>,
+    /// One output's rows, then the next's, each in whole vectors.
     pub raw: Vec<f64>,
     gradients: Vec<[f32; 2]>,
     /// The rows that the tree is fitted to, and those that only follow it.
@@ -70,73 +84,87 @@ pub struct Shard {
 }
 
 impl Shard {
-    pub fn new(
-        rows: &Rows,
-        range: Range<usize>,
-        outputs: usize,
-        binning: &Binning,
-        job: &Job,
-    ) -> Result<Self> {
-        let (len, padded) = (range.len(), range.len().next_multiple_of(LANES));
-        let filled = |value: &dyn Fn(usize) -> f64| {
-            collect((0..padded).map(|at| value(range.start + at.min(len - 1))))
-        };
-        let mut fitted = Lists::new(len)?;
-        fitted.reset(len, |_| true);
-        Ok(Self {
-            first: range.start,
-            binned: Binned::new(rows.table, range.clone(), binning, job)?,
-            target: filled(&|row| match rows.target {
-                Target::Classes(labels) => labels[row].into(),
-                Target::Values(values) => values[row],
-            })?,
-            weights: rows.weights.map(|weights| filled(&|row| weights[row])).transpose()?,
-            raw: zeroed_in_huge_pages(padded * outputs)?,
-            gradients: zeroed_in_huge_pages(padded * outputs)?,
-            fitted,
-            riders: None,
-        })
-    }
-
-    pub fn rows(&self) -> Range<usize> {
-        self.first..self.first + self.binned.rows
+    pub fn new(stored: Arc<Stored>, outputs: usize) -> Result<Self> {
+        let (mut fitted, cells) = (Lists::new(stored.binned.rows)?, stored.target.len() * outputs);
+        fitted.reset(stored.binned.rows, |_| true);
+        let (raw, gradients) = (zeroed_in_huge_pages(cells)?, zeroed_in_huge_pages(cells)?);
+        Ok(Self { stored, raw, gradients, fitted, riders: None })
     }
 
     fn output(&self, output: usize) -> Range<usize> {
-        output * self.target.len()..(output + 1) * self.target.len()
+        output * self.stored.target.len()..(output + 1) * self.stored.target.len()
     }
 
     /// Sets each raw score to `score(row of the table, output)`.
     pub fn start(&mut self, score: impl Fn(usize, usize) -> f64) {
-        let rows = self.rows();
-        for (output, raw) in self.raw.chunks_mut(self.target.len()).enumerate() {
+        let rows = self.stored.first..self.stored.first + self.stored.binned.rows;
+        for (output, raw) in self.raw.chunks_mut(self.stored.target.len().max(1)).enumerate() {
             raw.iter_mut().zip(rows.clone()).for_each(|(raw, row)| *raw = score(row, output));
         }
     }
 
-    /// Puts in one leaf a `share` of the rows, drawn by `seed`. The rest ride along.
-    pub fn sample(&mut self, share: f64, seed: u64) -> Result<()> {
-        let (first, len) = (self.first, self.binned.rows);
+    pub fn obey(&mut self, order: &Order, binning: &Binning) -> Result<()> {
+        match order {
+            Order::Start(base) => self.start(|_, output| base[output]),
+            Order::Sample(share, seed) => self.sample(*share, *seed)?,
+            Order::Add { output, splits, values } => {
+                self.add_tree(*output, splits, values, binning)
+            }
+            Order::Regroup(leaves) => self.fitted.regroup(leaves),
+            Order::Keep(id) => {
+                drop(lock(&self.stored.kept).insert(*id, collect(self.raw.iter().copied())?))
+            }
+            Order::Mix(weights) => {
+                self.raw.fill(0.0);
+                for (kept, weight) in lock(&self.stored.kept).values().zip(weights) {
+                    self.raw.iter_mut().zip(kept).for_each(|(raw, kept)| *raw += weight * kept);
+                }
+            }
+        }
+        Ok(())
+    }
+
+    fn sample(&mut self, share: f64, seed: u64) -> Result<()> {
+        let (first, len) = (self.stored.first, self.stored.binned.rows);
         if share >= 1.0 {
             self.fitted.reset(len, |_| true);
             return Ok(());
         }
-        let drawn = |row| Random::new(seed, (first + row) as u64).unit() < share;
-        self.fitted.reset(len, drawn);
+        let drawn = |row| share > 0.0 && Random::new(seed, (first + row) as u64).unit() < share;
+        self.fitted.reset(if share > 0.0 { len } else { 0 }, drawn);
         let riders = self.riders.take().map_or_else(|| Lists::new(len), Ok)?;
         self.riders.insert(riders).reset(len, |row| !drawn(row));
         Ok(())
     }
 
-    pub fn source(&self, leaf: usize, output: usize, grid: Grid) -> Source<'_> {
-        let gradients = &self.gradients[self.output(output)];
-        Source { rows: self.fitted.leaf(leaf), gradients, weights: self.weights.as_deref(), grid }
+    pub fn split(&mut self, split: &Split, binning: &Binning) {
+        self.fitted.apply(split, &self.stored.binned, binning);
     }
 
-    /// Adds a finished tree to the raw scores. The fitted rows have been split already.
-    pub fn add_tree(&mut self, output: usize, splits: &[Split], values: &[f64], binning: &Binning) {
+    /// Writes a leaf's histogram for an output. Its panels may be `shared` among threads.
+    pub fn sum(
+        &self,
+        (leaf, output, grid): (usize, usize, Grid),
+        binning: &Binning,
+        scratch: &Spares<histogram::Scratch>,
+        out: &mut [Cell],
+        shared: bool,
+        job: &Job,
+    ) -> Result<()> {
+        let (gradients, weights) =
+            (&self.gradients[self.output(output)], self.stored.weights.as_deref());
+        let source = Source { rows: self.fitted.leaf(leaf), gradients, weights, grid };
+        let panels = self.stored.binned.panels.iter().zip(&binning.panels).zip(binning.parts(out));
+        job.map_if(shared, panels, |((panel, group), out)| {
+            let panel = (panel, &binning.columns[group.columns.clone()], &group.slots[..]);
+            scratch.with(|scratch| dispatch!(*LEVEL, simd => histogram::sum(simd, &source, panel, scratch, out)))
+        })
+        .map(drop)
+    }
+
+    fn add_tree(&mut self, output: usize, splits: &[Split], values: &[f64], binning: &Binning) {
         if let Some(riders) = &mut self.riders {
-            splits.iter().for_each(|split| riders.apply(split, &self.binned, binning));
+            splits.iter().for_each(|split| riders.apply(split, &self.stored.binned, binning));
         }
         let range = self.output(output);
         let raw = &mut self.raw[range];
@@ -165,7 +193,8 @@ impl Shard {
         given: Option<&[Vec<f64>; 3]>,
         job: &Job,
     ) -> Result<Totals> {
-        let (len, padded, outputs) = (self.binned.rows, self.target.len(), loss.loss.outputs());
+        let (len, padded, outputs) =
+            (self.stored.binned.rows, self.stored.target.len(), loss.loss.outputs());
         let (zero, lanes) = (f64x8::splat(simd, 0.0), f64x8::from_fn(simd, |lane| lane as f64));
         let (mut losses, mut sums) =
             (Accumulator::new(simd), vec![[Accumulator::new(simd); 2]; outputs]);
@@ -182,12 +211,12 @@ impl Shard {
             for (vector, scores) in scores.chunks_exact_mut(outputs).enumerate().take(size) {
                 let at = start + vector * LANES;
                 let load = |values: &[f64]| f64x8::from_slice(simd, &values[at..at + LANES]);
-                let own = match &self.weights {
+                let own = match &self.stored.weights {
                     Some(weights) => load(weights),
                     None => zero + 1.0,
                 };
                 weights[vector] = lanes.simd_lt((len - at) as f64).select(own, zero);
-                y[vector] = load(&self.target);
+                y[vector] = load(&self.stored.target);
                 for (output, score) in scores.iter_mut().enumerate() {
                     *score = load(&self.raw[output * padded..]);
                 }
@@ -236,27 +265,29 @@ impl Shard {
     }
 
     pub fn weight(&self, row: usize) -> f64 {
-        self.weights.as_ref().map_or(1.0, |weights| weights[row])
+        self.stored.weights.as_ref().map_or(1.0, |weights| weights[row])
     }
 
     #[inline(always)]
-    pub fn measure(&self, measure: Measure, leaf: usize, row: usize) -> f64 {
-        let residual = || self.target[row] - self.raw[row];
-        match measure {
+    pub fn measure(&self, measure: &Measure, leaf: usize, row: usize) -> f64 {
+        let residual = || self.stored.target[row] - self.raw[row];
+        match *measure {
             Measure::One => 1.0,
-            Measure::IsClass(class) => f64::from(self.target[row] == class as f64),
-            Measure::Target { origin, unit } => self.target[row] / unit - origin / unit,
+            Measure::IsClass(class) => f64::from(self.stored.target[row] == class as f64),
+            Measure::Target { origin, unit } => self.stored.target[row] / unit - origin / unit,
             Measure::Residual => residual(),
             Measure::ResidualSize(unit) => residual().abs() / unit,
-            Measure::Clipped { centres, unit, limit } => {
+            Measure::Clipped { ref centres, unit, limit } => {
                 ((residual() - centres[leaf]) / unit).clamp(-limit, limit)
             }
-            Measure::Hessian(output) => self.gradients[output * self.target.len() + row][1].into(),
+            Measure::Hessian(output) => {
+                self.gradients[output * self.stored.target.len() + row][1].into()
+            }
         }
     }
 
     /// The weighted sum of a measure in each leaf.
-    pub fn leaf_sums(&self, measure: Measure) -> Vec<Exact> {
+    pub fn leaf_sums(&self, measure: &Measure) -> Vec<Exact> {
         let sum = |(leaf, rows): (usize, &[u32])| {
             dispatch!(*LEVEL, simd => {
                 let mut sum = Accumulator::new(simd);

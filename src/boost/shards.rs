@@ -1,69 +1,175 @@
-//! All the shards of a table, driven by threads. The grower sees rows only through this.
+//! All the shards of a table, here on threads or away in workers. The grower sees rows only through
+//! this.
 
-use fearless_simd::dispatch;
+use std::borrow::Cow;
+use std::collections::BTreeMap;
+use std::sync::Arc;
 
 use super::Rows;
 use super::binning::Binning;
 use super::exact::Exact;
+use super::folds::Selection;
 use super::histogram::{self, Cell, Grid};
 use super::lists::Split;
-use super::loss::Scaled;
+use super::loss::{Loss, Scaled};
 use super::quantiles::{Candidates, Search};
-use super::shard::{Measure, Shard};
+use super::remote::{Command, Link};
+use super::shard::{Measure, Order, Shard};
+use super::stored::{Stored, Survey};
 use crate::error::Result;
 use crate::job::{Job, Spares};
-use crate::lanes::LEVEL;
 use crate::memory::zeroed;
 
 /// Additions to a histogram below which waking another thread costs more than it saves.
 pub const LEAST_SHARED_WORK: usize = 1 << 15;
 
-pub struct Shards<'a> {
-    pub each: Vec<Shard>,
-    pub rows: usize,
+/// What every set of a table's rows has in common.
+#[derive(Clone, Copy)]
+pub struct Setting<'a> {
+    pub loss: Loss,
     pub weighted: bool,
     pub binning: &'a Binning,
     pub job: &'a Job<'a>,
+}
+
+pub struct Shards<'a> {
+    pub setting: Setting<'a>,
+    pub rows: usize,
+    /// Empty if the shards are away.
+    pub each: Vec<Shard>,
+    /// If so, the way to them and the number of their set.
+    away: Option<(&'a Link<'a>, usize)>,
     /// The latest histograms of all shards but the first, which writes straight to the grower's.
     pub others: Vec<Vec<Cell>>,
     scratch: Vec<Spares<histogram::Scratch>>,
 }
 
-fn merge(parts: Vec<Vec<Exact>>) -> Vec<f64> {
-    let sum = |at: usize| parts.iter().fold(Exact::default(), |sum, part| sum + part[at]).value();
-    (0..parts[0].len()).map(sum).collect()
+/// A split to apply to a leaf of some `rows`, if any, and then a leaf to sum, if any.
+pub struct Step {
+    pub split: Option<Split>,
+    pub rows: usize,
+    pub sum: Option<(usize, Vec<Cell>)>,
 }
 
 impl<'a> Shards<'a> {
     /// `starts` are the shards' first rows, rising from 0.
-    pub fn new(
-        rows: &Rows,
-        starts: &[usize],
-        outputs: usize,
-        binning: &'a Binning,
-        job: &'a Job,
-    ) -> Result<Self> {
-        let len = rows.table.shape().0;
+    pub fn here(rows: &Rows, starts: &[usize], setting: Setting<'a>) -> Result<Self> {
+        let (len, Setting { binning, job, .. }) = (rows.table.shape().0, setting);
         let ranges = starts.iter().zip(starts[1..].iter().chain([&len])).map(|(&a, &b)| a..b);
-        let each = job.map(ranges, |range| Shard::new(rows, range, outputs, binning, job))?;
-        let others = starts[1..].iter().map(|_| zeroed(binning.cells)).collect::<Result<_>>()?;
-        let scratch = starts.iter().map(|_| Spares::default()).collect();
+        Self::of(
+            job.map(ranges, |range| Stored::new(rows, range, 0, binning, job).map(Arc::new))?,
+            setting,
+        )
+    }
+
+    pub fn away(link: &'a Link, set: usize, rows: usize, setting: Setting<'a>) -> Self {
+        let (each, others, scratch) = Default::default();
+        Self { setting, rows, each, away: Some((link, set)), others, scratch }
+    }
+
+    fn of(stored: Vec<Arc<Stored>>, setting: Setting<'a>) -> Result<Self> {
+        let (outputs, cells) = (setting.loss.outputs(), setting.binning.cells);
         Ok(Self {
-            each,
-            rows: len,
-            weighted: rows.weights.is_some(),
-            binning,
-            job,
-            others,
-            scratch,
+            setting,
+            rows: stored.iter().map(|stored| stored.binned.rows).sum(),
+            away: None,
+            others: stored[1..].iter().map(|_| zeroed(cells)).collect::<Result<_>>()?,
+            scratch: stored.iter().map(|_| Spares::default()).collect(),
+            each: stored
+                .into_iter()
+                .map(|stored| Shard::new(stored, outputs))
+                .collect::<Result<_>>()?,
         })
     }
 
-    pub fn map<T: Send>(
+    /// Whether a call is slow enough to be worth serving several leaves.
+    pub fn are_away(&self) -> bool {
+        self.away.is_some()
+    }
+
+    fn make_away(&self, link: &'a Link, rows: usize, command: &Command) -> Result<Self> {
+        let set = link.new_set();
+        link.tell(set, command).map(|()| Self::away(link, set, rows, self.setting))
+    }
+
+    /// The same rows, with scores of their own.
+    pub fn again(&self) -> Result<Self> {
+        match self.away {
+            Some((link, set)) => self.make_away(link, self.rows, &Command::Again(set)),
+            None => {
+                Self::of(self.each.iter().map(|shard| shard.stored.clone()).collect(), self.setting)
+            }
+        }
+    }
+
+    /// Some of the rows.
+    pub fn select(&mut self, selection: Selection) -> Result<Self> {
+        let (mut before, mut totals) = (BTreeMap::new(), vec![0; self.setting.loss.classes()]);
+        for survey in self.surveys()? {
+            before.insert(survey.first, totals.clone());
+            totals.iter_mut().zip(survey.classes).for_each(|(total, own)| *total += own);
+        }
+        if let Some((link, from)) = self.away {
+            let rows = selection.count(&totals, &totals);
+            return self.make_away(
+                link,
+                rows,
+                &Command::Select { from, selection, before, totals },
+            );
+        }
+        let select = |shard: &mut Shard| {
+            shard.stored.select(&selection, &before[&shard.stored.first], &totals)
+        };
+        Self::of(self.map(select)?.into_iter().map(Arc::new).collect(), self.setting)
+    }
+
+    /// Each shard's, in order.
+    pub fn surveys(&mut self) -> Result<Vec<Survey>> {
+        let classes = self.setting.loss.classes();
+        let mut surveys = match self.away {
+            Some((link, set)) => link.surveys(set, classes)?,
+            None => self.map(|shard| Ok(shard.stored.survey(classes)))?,
+        };
+        surveys.sort_by_key(|survey| survey.first);
+        Ok(surveys)
+    }
+
+    pub fn order(&mut self, order: &Order) -> Result<()> {
+        let binning = self.setting.binning;
+        match self.away {
+            Some((link, set)) => link.tell(set, &Command::Obey(Cow::Borrowed(order))),
+            None => self.map(|shard| shard.obey(order, binning)).map(drop),
+        }
+    }
+
+    /// Gives shards that are here the raw scores of every row, row by row.
+    pub fn set_scores(&mut self, raw: &[f64]) {
+        let outputs = self.setting.loss.outputs();
+        self.each
+            .iter_mut()
+            .for_each(|shard| shard.start(|row, output| raw[row * outputs + output]));
+    }
+
+    fn map<T: Send>(
         &mut self,
         work: impl Fn(&mut Shard) -> Result<T> + Sync + Send,
     ) -> Result<Vec<T>> {
-        self.job.map(&mut self.each, work)
+        self.setting.job.map(&mut self.each, work)
+    }
+
+    /// Merges the sums that a `question` gets from workers, or that `work` does from shards here.
+    fn sums(
+        &mut self,
+        question: Command,
+        work: impl Fn(&mut Shard) -> Result<Vec<Exact>> + Sync + Send,
+    ) -> Result<Vec<f64>> {
+        let parts = match self.away {
+            Some((link, set)) => vec![link.sum(set, &question)?],
+            None => self.map(work)?,
+        };
+        let sum =
+            |at: usize| parts.iter().fold(Exact::default(), |sum, part| sum + part[at]).value();
+        Ok((0..parts[0].len()).map(sum).collect())
     }
 
     /// See [`Shard::differentiate`].
@@ -72,49 +178,66 @@ impl<'a> Shards<'a> {
         loss: &Scaled,
         given: Option<&[Vec<f64>; 3]>,
     ) -> Result<Vec<f64>> {
-        let job = self.job;
-        self.map(|shard| shard.differentiate(loss, given, job)).map(merge)
+        let job = self.setting.job;
+        self.sums(Command::Differentiate(*loss), |shard| shard.differentiate(loss, given, job))
     }
 
     pub fn leaf_sums(&mut self, measure: Measure) -> Result<Vec<f64>> {
-        self.map(|shard| Ok(shard.leaf_sums(measure))).map(merge)
+        self.sums(Command::LeafSums(measure.clone()), |shard| Ok(shard.leaf_sums(&measure)))
     }
 
-    /// The weighted `quantile` of a measure in each leaf.
-    pub fn leaf_quantiles(&mut self, measure: Measure, quantile: f64) -> Result<Vec<f64>> {
-        let mut candidates = self.map(|shard| Candidates::new(shard, measure))?;
-        let mut search = Search::new(candidates[0].leaves(), quantile);
+    /// The weighted `quantile` of a measure in each of the `leaves`.
+    pub fn leaf_quantiles(
+        &mut self,
+        measure: Measure,
+        leaves: usize,
+        quantile: f64,
+    ) -> Result<Vec<f64>> {
+        let mut candidates = self.map(|shard| Candidates::new(shard, &measure))?;
+        let mut search = Search::new(leaves, quantile);
         while !search.is_done() {
-            let tallies = self.job.map(&mut candidates, |candidates| candidates.tally(&search))?;
-            search.narrow(tallies);
+            let tallies = match self.away {
+                Some((link, set)) => {
+                    vec![link.sum(set, &Command::Tally(measure.clone(), Cow::Borrowed(&search)))?]
+                }
+                None => {
+                    self.setting.job.map(&mut candidates, |candidates| candidates.tally(&search))?
+                }
+            };
+            search.narrow(&tallies);
         }
         Ok(search.values())
     }
 
-    /// Applies a split to a leaf of `rows` rows, if there is one, and then sums a leaf, if asked.
-    /// The histogram is `out` plus [`Self::others`].
-    pub fn step(
-        &mut self,
-        split: Option<&Split>,
-        rows: usize,
-        sum: Option<(usize, usize, Grid)>,
-        out: &mut [Cell],
-    ) -> Result<()> {
-        let (binning, job) = (self.binning, self.job);
-        let shared = rows * binning.columns.len() + binning.cells >= LEAST_SHARED_WORK;
-        let outs = std::iter::once(out).chain(self.others.iter_mut().map(|cells| &mut cells[..]));
-        job.map_if(shared, self.each.iter_mut().zip(outs).zip(&self.scratch), |((shard, out), scratch)| {
-            if let Some(split) = split {
-                shard.fitted.apply(split, &shard.binned, binning);
+    /// Takes some steps. Here that must be one, whose histogram is then its own cells plus
+    /// [`Self::others`].
+    pub fn step(&mut self, steps: &mut [Step], output: usize, grid: Grid) -> Result<()> {
+        let Setting { binning, job, .. } = self.setting;
+        if let Some((link, set)) = self.away {
+            let splits = steps.iter().filter_map(|step| step.split.clone()).collect();
+            let leaves: Vec<_> =
+                steps.iter().filter_map(|step| Some(step.sum.as_ref()?.0)).collect();
+            if leaves.is_empty() {
+                return link.tell(set, &Command::Step { splits, leaves, output, grid });
             }
-            let Some((leaf, output, grid)) = sum else { return Ok(()) };
-            let source = shard.source(leaf, output, grid);
-            let panels = shard.binned.panels.iter().zip(&binning.panels).zip(binning.parts(out));
-            job.map_if(shared, panels, |((panel, group), out)| {
-                let panel = (panel, &binning.columns[group.columns.clone()], &group.slots[..]);
-                scratch.with(|scratch| dispatch!(*LEVEL, simd => histogram::sum(simd, &source, panel, scratch, out)))
+            let cells: Vec<Cell> =
+                link.sum(set, &Command::Step { splits, leaves, output, grid })?;
+            let outs = steps.iter_mut().flat_map(|step| &mut step.sum);
+            outs.zip(cells.chunks(binning.cells))
+                .for_each(|((_, out), cells)| out.copy_from_slice(cells));
+            return Ok(());
+        }
+        let [Step { split, rows, sum }] = steps else { unreachable!("shards here take one step") };
+        let shared = *rows * binning.columns.len() + binning.cells >= LEAST_SHARED_WORK;
+        let (leaf, out) =
+            sum.as_mut().map_or((None, &mut [][..]), |(leaf, out)| (Some(*leaf), out));
+        let outs = std::iter::once(out).chain(self.others.iter_mut().map(|cells| &mut cells[..]));
+        let each = self.each.iter_mut().zip(outs).zip(&self.scratch);
+        job.map_if(shared, each, |((shard, out), scratch)| {
+            split.iter().for_each(|split| shard.split(split, binning));
+            leaf.map_or(Ok(()), |leaf| {
+                shard.sum((leaf, output, grid), binning, scratch, out, shared, job)
             })
-            .map(drop)
         })
         .map(drop)
     }

@@ -14,6 +14,8 @@ use crate::memory::{collect, provide, zeroed};
 /// values. They could only be memorised, and together they show where new levels belong.
 pub const MOST_UNPOOLED_LEVELS: u32 = 255;
 
+const LEAST_ID_LEVELS: u32 = 20;
+
 pub enum Keys {
     Bytes(Vec<u8>),
     Shorts(Vec<u16>),
@@ -192,7 +194,9 @@ impl Column {
     ) -> Result<Self> {
         let (values, keys, _) = scratch.provide(table.shape().0)?;
         table.read_column(column, 0, values.iter_mut());
-        let pools = levels > MOST_UNPOOLED_LEVELS;
+        // Quinlan's learners would give each level of an id its own branch, in a small table too.
+        let many = rare_apart && levels > LEAST_ID_LEVELS && 2 * levels as usize > keys.len();
+        let pools = levels > MOST_UNPOOLED_LEVELS || many;
         let missing = levels + u32::from(pools && rare_apart);
         for (key, value) in keys.iter_mut().zip(values) {
             *key = value.min(missing.into()) as u32;

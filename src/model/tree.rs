@@ -10,7 +10,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{Fork, Step};
 use crate::error::Result;
-use crate::memory::zeroed;
+use crate::memory::{collect, zeroed};
 
 const NO_LEVEL: f64 = u32::MAX as f64;
 
@@ -199,7 +199,7 @@ pub struct Cover {
     pub variance: f64,
 }
 
-#[derive(Debug, Default)]
+#[derive(Clone, Debug, Default)]
 pub struct Tree {
     pub(super) nodes: Vec<Node>,
     /// For each leaf, from left to right.
@@ -247,6 +247,16 @@ impl Tree {
     /// Whether a row without gaps may still take several branches.
     pub fn is_soft(&self) -> bool {
         self.forks.iter().any(|fork| matches!(fork.0, Fork::Soft { .. }))
+    }
+
+    /// A tree of values, with every value and gain multiplied.
+    pub fn times(&self, factor: f64) -> Result<Self> {
+        let scaled = |node: &Node| match node.is(Kind::Value) {
+            true => Node::leaf(Kind::Value, (node.value() * factor).to_bits()),
+            false => *node,
+        };
+        let gains = self.gains.iter().map(|&(column, gain)| (column, gain * factor)).collect();
+        Ok(Self { nodes: collect(self.nodes.iter().map(scaled))?, gains, ..self.clone() })
     }
 
     /// Each node's training weight.

@@ -13,9 +13,15 @@ pub struct Blender {
     /// By class. All zero between uses.
     sums: Vec<f64>,
     shares: Vec<Share>,
+    visits: usize,
 }
 
 impl Blender {
+    /// Whether it has done enough, since it last said so, for a check for interruption.
+    pub fn is_due(&mut self) -> bool {
+        self.visits >= 1 << 16 && std::mem::take(&mut self.visits) > 0
+    }
+
     /// Reports each node that a row reaches from `start`, and how much of it does.
     #[inline]
     pub fn visit(
@@ -29,6 +35,7 @@ impl Blender {
         while let Some((mut at, mut part)) = self.pending.pop() {
             loop {
                 report(at, part);
+                self.visits += 1;
                 let node = &tree.nodes()[at];
                 if node.is_leaf() {
                     break;

@@ -66,6 +66,10 @@ pub fn for_each<T: Send + bytemuck::Zeroable>(
 }
 
 impl<'a> Rows<'a> {
+    pub fn check(&self) -> Result<()> {
+        self.job.check()
+    }
+
     #[inline]
     pub fn value(&self, row: usize, column: usize) -> f64 {
         self.table.get(self.range.start + row, column)
@@ -93,7 +97,7 @@ impl<'a> Rows<'a> {
         let (mut blender, classes) = (Blender::default(), self.model.outputs());
         for (at, tree) in trees.iter().enumerate() {
             for row in (0..self.range.len()).filter(|&row| wanted(at, row)) {
-                if row % 256 == 255 {
+                if blender.is_due() {
                     self.job.check()?;
                 }
                 let (leaf, support) =

@@ -25,6 +25,9 @@ pub fn count(model: &Model, rows: &Rows, first: usize) -> Result<[usize; 64]> {
         let mut blender = Blender::default();
         for (row, used) in used.iter_mut().enumerate() {
             for tree in &model.trees {
+                if blender.is_due() {
+                    rows.check()?;
+                }
                 blender.visit(
                     tree,
                     0,

@@ -11,19 +11,21 @@ use super::call::Call;
 use super::model::Model;
 use super::parse;
 use super::table::{BorrowedRows, Given};
-use crate::boost::{self, CustomLoss, Params, Rows, Task};
+use crate::boost::{self, CustomLoss, Local, Method, Rows, Task};
 use crate::error::Error;
 use crate::model::Schema;
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
-struct Plan {
-    schema: Schema,
-    boosting: Params,
+pub struct Plan {
+    pub schema: Schema,
+    pub method: Method,
     n_jobs: Option<isize>,
 }
 
-/// The model, and the mean losses after each new round in training and in validation.
+/// See [`boost::Fitted`].
+pub type Fitted = (Model, [Vec<f64>; 2], Vec<(f64, usize)>);
+
 #[pyfunction]
 pub fn boost_gradients(
     py: Python,
@@ -33,8 +35,8 @@ pub fn boost_gradients(
     loss: Option<Py<PyAny>>,
     earlier: Option<&Model>,
     progress: Option<Py<PyAny>>,
-) -> PyResult<(Model, [Vec<f64>; 2])> {
-    let Plan { schema, boosting: params, n_jobs } = &parse(plan)?;
+) -> PyResult<Fitted> {
+    let Plan { schema, method, n_jobs } = &parse(plan)?;
     let (training, validation) = (
         BorrowedRows::new(py, &training)?,
         validation.map(|given| BorrowedRows::new(py, &given)).transpose()?,
@@ -44,40 +46,47 @@ pub fn boost_gradients(
     let raised = &OnceLock::new();
     let custom = loss.map(|loss| {
         move |y: &[f64], raw: &[f64]| {
-            Python::attach(|py| {
+            relay(raised, |py| {
                 let given =
                     loss.call1(py, (PyArray1::from_slice(py, y), PyArray1::from_slice(py, raw)))?;
                 let [loss, gradient, hessian]: [PyReadonlyArray1<f64>; 3] = given.extract(py)?;
                 Ok([loss.to_vec()?, gradient.to_vec()?, hessian.to_vec()?])
             })
-            .map_err(|error: PyErr| {
-                raised.get_or_init(|| error);
-                Error::Interrupted
-            })
         }
     });
-    let task = Task {
-        schema,
-        params,
+    let task = Task { schema, custom: custom.as_ref().map(|custom| custom as CustomLoss) };
+    let local = Local {
         training: Rows { table: &table, target, weights },
         validation: held_out.as_ref().map(|&(ref table, target, weights)| Rows {
             table,
             target,
             weights,
         }),
-        custom: custom.as_ref().map(|custom| custom as CustomLoss),
         earlier: earlier.map(|earlier| &earlier.0),
     };
-    // Threads meet at every split, so each tree must be worth sharing.
+    // Threads meet at every split, so each tree must be worth sharing. In a race they seldom meet.
     let (rows, columns) = table.shape();
     let call = Call {
         n_jobs: *n_jobs,
-        steps: rows as f64 * (columns + 4) as f64,
+        steps: rows as f64
+            * (columns + 4) as f64
+            * if let Method::Race(_) = method { 1e3 } else { 1.0 },
         progress: progress.as_ref(),
     };
-    let fitted = call.run(py, |job| boost::fit(&task, job));
+    let fitted = call.run(py, |job| boost::fit(&task, &local, method, job));
     if let Some(error) = raised.get() {
         return Err(error.clone_ref(py));
     }
-    fitted.map(|fitted| (Model(fitted.model.into()), fitted.losses))
+    fitted.map(|fitted| (Model(fitted.model.into()), fitted.losses, fitted.chosen))
+}
+
+/// Calls Python from the core. An exception stops the work, and is kept to be `raised` after it.
+pub fn relay<T>(
+    raised: &OnceLock<PyErr>,
+    call: impl FnOnce(Python) -> PyResult<T>,
+) -> Result<T, Error> {
+    Python::attach(call).map_err(|error| {
+        raised.get_or_init(|| error);
+        Error::Interrupted
+    })
 }

@@ -161,6 +161,13 @@ impl Model {
         Ok(Self(model::Model { schema, impurity, combine, trees }.into()))
     }
 
+    /// Its trees and then those of others like it.
+    fn joined(&self, others: Vec<PyRef<Self>>) -> Self {
+        let mut model = self.0.model.clone();
+        others.iter().for_each(|other| model.trees.extend_from_slice(&other.0.model.trees));
+        Self(model.into())
+    }
+
     /// A run of its trees, combined as they all are.
     fn part(&self, start: usize, stop: usize) -> PyResult<Self> {
         let part = self.0.model.part(start..stop).map(|part| Self(part.into()));

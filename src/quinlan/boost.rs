@@ -62,9 +62,12 @@ pub fn fit(mut grower: Grower, cases: Vec<Case>) -> Result<(Combine, Vec<Arc<Tre
         let left = Some(params.trials - kept).filter(|_| 2 * kept > params.trials);
         trials.vote(&choices, learner.classes, left);
         let [right, wrong] = trials.weigh(&choices);
-        let hopeless =
-            wrong >= MOST_WRONG_SHARE * trials.cases.len() as f64 || (kept > 1 && root.is_leaf());
+        let hopeless = wrong >= MOST_WRONG_SHARE * trials.cases.len() as f64;
+        // A lone leaf would only vote for the heaviest class.
+        let barren = kept > 1 && root.is_leaf();
+        let hopeless = hopeless || barren;
         if trials.cases.is_empty()
+            || barren
             || (params.early_stopping && (wrong < LEAST_WRONG_WEIGHT || hopeless))
         {
             kept -= usize::from(hopeless && wrong >= LEAST_WRONG_WEIGHT);

@@ -8,6 +8,8 @@ use crate::error::Result;
 use crate::impurity::Impurity;
 use crate::memory::{collect, with_capacity, zeroed};
 
+const MOST_FRACTIONS_PER_CASE: usize = 16;
+
 /// A row, or a fraction of one.
 #[derive(Clone, Copy, bytemuck::Zeroable)]
 pub struct Case {
@@ -205,6 +207,13 @@ impl Part<'_> {
     pub fn counts(&self, unknown: &Counts, classes: usize) -> Counts {
         let known = Counts::of(self.known, classes);
         if self.share > 0.0 { known.plus(unknown, self.share) } else { known }
+    }
+
+    /// Whether its own cases are a few among fractions of all the node's missing ones. Testing
+    /// those in each of thousands of branches would take quadratic time, and learn nothing.
+    pub fn is_swamped(&self) -> bool {
+        self.unknown.len() > MOST_FRACTIONS_PER_CASE * self.known.len().max(8)
+            && self.share < 1.0 / 256.0
     }
 
     /// Lends its cases, in order of row if the node's were.

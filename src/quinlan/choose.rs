@@ -97,7 +97,10 @@ impl Grower<'_> {
                 }
                 let about = &learner.data.columns[column];
                 offers.extend(if about.categorical {
-                    let information = *information.get_or_insert_with(|| counts.information());
+                    if about.missing > 16 {
+ self.job.check()?;
+}
+ let information = *information.get_or_insert_with(|| counts.information());
                     let (keys, top) = (&cutter.keys[..cases.len()], [high, about.missing]);
                     self.offer_levels(column, Levels::new(cases, keys, top, (counts, information), learner.classes)?)
                 } else {

@@ -24,12 +24,15 @@ impl Costs {
             let factors = [matrix[1], matrix[2]].map(|cost| (cost / mean).max(LEAST_FACTOR));
             return Self { factors: Some(factors), relative: None, classes };
         }
+        // C5.0 counts the cheapest error as at least 1.
+        let unit =
+            matrix.iter().filter(|&&cost| cost > 0.0).fold(1.0, |least, cost| cost.min(least));
         // The mean cost of an error, if predictions and the truth behind each follow the prior.
         let wrongly = |guess: usize| {
             let costs = (0..classes).map(|truth| prior[truth] * matrix[truth * classes + guess]);
             prior[guess] * costs.sum::<f64>() / (1.0 - prior[guess]).max(f64::MIN_POSITIVE)
         };
-        let ordinary = (1.0 + (0..classes).map(wrongly).sum::<f64>()) / 2.0;
+        let ordinary = (unit + (0..classes).map(wrongly).sum::<f64>()) / 2.0;
         let relative = matrix.iter().map(|cost| cost / ordinary).collect();
         Self { factors: None, relative: Some(relative), classes }
     }

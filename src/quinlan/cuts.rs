@@ -16,6 +16,9 @@ use crate::memory::provide;
 use crate::model::Fork;
 use crate::split::{Objective, Statistics, Sweep};
 
+/// With a class's costs making its cases lighter than this, the least side of a cut shrinks too.
+const LEAST_FULL_FACTOR: f64 = 0.3;
+
 /// Some cases as the sweep takes them.
 #[derive(Default)]
 struct Rows {
@@ -87,6 +90,8 @@ impl Grower<'_> {
     /// The weight that each side of a numeric cut needs.
     fn least_side(&self, known: f64) -> f64 {
         let share = (SIDE_SHARE * known / self.learner.classes as f64).min(MOST_SIDE_WEIGHT);
+        // Under steep costs, a whole class can weigh less than that. It must not be shut out.
+        let share = share * (self.learner.costs.least_factor() / LEAST_FULL_FACTOR).min(1.0);
         if self.algorithm() == Algorithm::Id3 { self.min_cases } else { self.min_cases.max(share) }
     }
 }

@@ -91,7 +91,7 @@ impl<'a> Grower<'a> {
     fn grow_counted(&self, counts: Counts, part: Part, depth: usize) -> Result<Node> {
         let mut node = Node::leaf(counts);
         let too_deep = self.learner.params.max_depth.is_some_and(|most| depth >= most);
-        if !too_deep && !self.is_settled(&node.counts) {
+        if !too_deep && !self.is_settled(&node.counts) && !part.is_swamped() {
             part.with(|cases| {
                 node.test = self.choose(cases, &node.counts)?;
                 let Some(test) = &node.test else { return Ok(()) };

@@ -88,7 +88,10 @@ impl Grower<'_> {
         let (mut leaves, mut all_leaves) = (Vec::new(), true);
         for (at, (counts, part)) in open {
             let share = counts.total / own.counts.total;
-            let leaf = part.with(|cases| descend(|| self.partial_tree(counts, cases)))?;
+            let leaf = match part.is_swamped() || self.is_settled(&counts) {
+                true => Heaviest { counts, path: Vec::new() },
+                false => part.with(|cases| descend(|| self.partial_tree(counts, cases)))?,
+            };
             all_leaves = leaf.path.is_empty();
             leaves.push((at, share, leaf));
             if !all_leaves {

@@ -48,6 +48,7 @@ impl Grower<'_> {
             passed.sort_by(|a, b| (sign * a.0).total_cmp(&(sign * b.0)));
             let (mut blender, mut missed) = (Blender::default(), [0.0; 2]);
             for run in passed.chunk_by(|a, b| a.0 == b.0).take_while(|run| run[0].0.abs() < 1e300) {
+                self.job.check()?;
                 bounds[side] = run[0].0;
                 for (_, case) in run {
                     for (missed, child) in missed.iter_mut().zip(children.clone()) {

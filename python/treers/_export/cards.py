@@ -7,11 +7,12 @@ from typing import NamedTuple
 import numpy as np
 
 from .._tree import Tree
-from .reading import Reading, amount
+from .conditions import shortened
+from .reading import Reading
 
 # Okabe and Ito's colours, which colour-blind readers can tell apart.
 PALETTE = ("#0072B2", "#E69F00", "#009E73", "#CC79A7", "#56B4E9", "#D55E00", "#F0E442", "#444444")
-_LINE, _MOST_LINES, _MOST_LEVELS, _MOST_DEPTH = 20, 5, 5, 8
+_LINE, _MOST_DEPTH = 20, 8
 
 
 class Card(NamedTuple):
@@ -63,8 +64,8 @@ def cards(
         else:
             share = float((value - values.min()) / (np.ptp(values) or 1))
             bar = [(share, palette[0]), (1 - share, "#E4E4E4")]
-        test = _wrap(condition.describe(_MOST_LEVELS) if condition else "all", _MOST_LINES)
-        outcome = _wrap(reading.outcome(tree, node), 1, 2 * _LINE)[0]
+        test = _wrap(condition.describe(brief=True) if condition else "all")
+        outcome = shortened(reading.outcome(tree, node), 2 * _LINE)
         support = reading.support(tree, node) + " ..." * cut
         found.append(Card(node, parent, depth, test, outcome, support, bar, cut))
     if max_depth == "auto" and tree.n_children[0] > most_leaves:
@@ -78,7 +79,7 @@ def cards(
             1,
             [f"{len(rest)} more branches"],
             "",
-            f"{amount(weight)} rows",
+            reading.size(weight),
             [],
             True,
         )
@@ -86,18 +87,12 @@ def cards(
     return found
 
 
-def _wrap(text: str, lines: int, width: int = _LINE) -> list[str]:
-    """Break text into lines, keeping a comparison with its value, and dropping a long middle."""
-    for sign in ("<=", ">", "=", "in"):
+def _wrap(text: str) -> list[str]:
+    """Break text into lines, keeping a comparison with its value."""
+    for sign in ("<=", ">", "=", "!="):
         text = text.replace(f" {sign} ", f" {sign}\0")
-    wrapped = textwrap.wrap(
-        text, width, break_long_words=len(text) > lines * width, break_on_hyphens=False
-    ) or [""]
-    if len(wrapped) > lines:
-        wrapped[max(lines - 2, 0) : -1 if lines > 1 else None] = [
-            wrapped[max(lines - 2, 0)] + "..."
-        ]
-    return [line.replace("\0", " ") for line in wrapped]
+    lines = textwrap.wrap(text, _LINE, break_long_words=False, break_on_hyphens=False)
+    return [line.replace("\0", " ") for line in lines]
 
 
 def _readable_depth(tree: Tree, most_leaves: int) -> int:

@@ -8,14 +8,32 @@ from typing import Any
 
 import numpy as np
 
-from .._values import DATE, DURATION, NUMBER, ZONED_DATE, Level
+from .._values import DATE, DURATION, NUMBER, ZONED_DATE, Level, interpret
 
 _MOST_SECONDS = 6e10
 
 
+def as_text(value: object) -> str:
+    """A label as text, by the rule that tables are read with."""
+    meaning = interpret(value) if isinstance(value, str | bytes) else None
+    return str(meaning[1] if meaning else value)
+
+
 def plain(text: object) -> str:
     """Spell out what would not show, or would break a line."""
-    return "".join(c if c.isprintable() else ascii(c)[1:-1] for c in str(text))
+    return "".join(c if c.isprintable() else ascii(c)[1:-1] for c in as_text(text))
+
+
+def shortened(text: str, most: int | None) -> str:
+    """Drop the middle of a long text."""
+    if most is None or len(text) <= most:
+        return text
+    return f"{text[: most - 3 - most // 3]}...{text[-(most // 3) :]}"
+
+
+def figure(value: float, sign: str = "") -> str:
+    """Six digits, or all of a whole part that has more."""
+    return f"{value:{sign}.0f}" if 1e6 <= abs(value) < 1e16 else f"{value:{sign}.6g}"
 
 
 def quoted(text: object) -> str:
@@ -40,15 +58,18 @@ class Column:
     def show(self, value: Level) -> str:
         if isinstance(value, str):
             return quoted(value)
-        if self.kind in (DATE, ZONED_DATE) and abs(value) < _MOST_SECONDS:
+        # Python's times go to the microsecond. Anything finer or larger is shown in seconds.
+        fits = abs(value) < _MOST_SECONDS and abs(round(value, 6) - value) <= abs(value) * 1e-15
+        if self.kind in (DATE, ZONED_DATE) and fits:
             moment = dt.datetime(1970, 1, 1) + dt.timedelta(seconds=value)
             if self.kind == ZONED_DATE:
                 return f"{moment} UTC"
             return str(moment).removesuffix(" 00:00:00")
-        if self.kind == DURATION and abs(value) < _MOST_SECONDS:
+        if self.kind == DURATION and fits:
             return "-" * (value < 0) + str(dt.timedelta(seconds=abs(value))).replace(",", "")
         rounds = self.decimals is not None and self.levels is None
-        return repr(round(value, self.decimals) if rounds else value).removesuffix(".0")
+        number = repr(round(value, self.decimals) if rounds else value).removesuffix(".0")
+        return number if self.kind == NUMBER else f"{number} s"
 
 
 @dataclass(frozen=True)
@@ -120,9 +141,12 @@ class Condition:
         }[self._outside, other._outside]
         return replace(both, _codes=codes, _outside=self._outside and other._outside)
 
-    def describe(self, most_levels: int | None = None) -> str:
-        name, gaps = plain(self.column), self._column.gaps and self.missing == 1
-        test = self._bounds(name) if self._codes is None else self._members(name, most_levels)
+    def describe(self, brief: bool = False) -> str:
+        name, gaps = (
+            shortened(plain(self.column), 40 if brief else None),
+            self._column.gaps and self.missing == 1,
+        )
+        test = self._bounds(name) if self._codes is None else self._members(name, brief)
         if test is None:
             return f"{name} is missing"
         return f"{test} or missing" if gaps else test
@@ -140,17 +164,19 @@ class Condition:
             return f"{name} > {show(above)}"
         return f"{show(above)} < {name} <= {show(at_most)}"
 
-    def _members(self, name: str, most: int | None) -> str | None:
+    def _members(self, name: str, brief: bool) -> str | None:
         codes, count = self._codes or frozenset(), len(self._column.levels or ())
         met = count - len(codes) if self._outside else len(codes)
         if met in (0, count):
             return f"{name} is known" if met else None
         negated = met > max(4, count / 2)
         names = [*map(self._column.show, self._named(codes, self._outside != negated))]
+        names = [shortened(each, 30 if brief else None) for each in names]
         if len(names) == 1:
             return f"{name} {'!=' if negated else '='} {names[0]}"
-        if most is not None and len(names) > most:
-            names[most - 1 :] = [f"{len(names) - most + 1} more"]
+        shown = max(1, int(np.searchsorted(np.cumsum([len(each) + 2 for each in names]), 45)))
+        if brief and len(names) > shown + 1:
+            names[shown:] = [f"{len(names) - shown} more"]
         return f"{name} {'not in' if negated else 'in'} {{{', '.join(names)}}}"
 
 

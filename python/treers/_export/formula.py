@@ -66,7 +66,7 @@ class _Writer:
         factor = self.number(count / max(count - 1, 1) ** 2)
         return Formula(
             lambda: self._best(shares, self.labels),
-            lambda: self._softmax([f"{share} * {factor}" for share in shares]),
+            lambda: self.language.softmax([f"{share} * {factor}" for share in shares]),
         )
 
     def _means(self) -> list[str]:
@@ -105,8 +105,10 @@ class _Writer:
             return Formula(lambda: language.exp(scores[0]) if link == "Exp" else scores[0])
         if link == "Logistic":
             label = language.first([(f"{scores[0]} > 0", self.labels[1])], self.labels[0])
-            return Formula(lambda: label, lambda: self._softmax([self.number(0), *scores]))
-        return Formula(lambda: self._best(scores, self.labels), lambda: self._softmax(scores))
+            return Formula(lambda: label, lambda: self.language.softmax([self.number(0), *scores]))
+        return Formula(
+            lambda: self._best(scores, self.labels), lambda: self.language.softmax(scores)
+        )
 
     def median(self) -> Formula:
         values = [self.language.tree(tree, tree.value)[0] for tree in self.reading.trees()]
@@ -290,17 +292,3 @@ class _Writer:
         return self.language.first(
             [(f"{choice} {self.language.EQUALS} {at}", vote)], self.number(0)
         )
-
-    def _softmax(self, scores: list[str]) -> list[str]:
-        language, one = self.language, self.number(1)
-        language.check_size(2 * len(scores) * sum(map(len, scores)))
-        return [
-            f"{one} / "
-            + language.total(
-                [
-                    one,
-                    *(language.exp(f"{other} - {own}") for other in scores[:at] + scores[at + 1 :]),
-                ]
-            )
-            for at, own in enumerate(scores)
-        ]

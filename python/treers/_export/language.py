@@ -45,6 +45,9 @@ class Language:
     def extreme(self, terms: Sequence[str], greatest: bool) -> str:
         raise NotImplementedError
 
+    def softmax(self, scores: list[str]) -> list[str]:
+        raise NotImplementedError
+
     def median(self, values: Sequence[str], weights: Sequence[float]) -> str:
         raise NotImplementedError
 

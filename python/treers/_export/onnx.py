@@ -7,7 +7,7 @@ import numpy as np
 
 from .._core import VERSION
 from .._values import EMPTY, TEXT, Array
-from .conditions import Column
+from .conditions import Column, as_text
 from .formula import leaf_values
 from .reading import Reading
 
@@ -197,7 +197,7 @@ class _Graph:
         kinds = {"b": np.bool_, "i": np.int64, "u": np.uint64, "f": np.float64}
         labels = np.array(reading.plain_labels)
         if labels.dtype.kind not in kinds:
-            labels = np.array([*map(str, reading.plain_labels)], object)
+            labels = np.array([*map(as_text, reading.plain_labels)], object)
         chosen = self.add(
             "Gather",
             self.constant(labels, kinds.get(labels.dtype.kind, object)),

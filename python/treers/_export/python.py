@@ -29,6 +29,7 @@ def _number(value):
         raise TypeError(f"expected a number, a date or a duration, not {value!r}")
     if type(value).__name__ in ("datetime64", "timedelta64"):
         value = value.astype(value.dtype.kind + "8[us]").item()
+    value = getattr(value, "start_time", value)
     if isinstance(value, datetime.time):
         value = datetime.datetime.combine(datetime.date(1970, 1, 1), value, None)
     if type(value) is datetime.date:
@@ -47,7 +48,9 @@ def _level(value):
 def _text(value):
     if isinstance(value, bytes):
         return value.decode(errors="backslashreplace")
-    return None if _is_missing(value) else str(value)
+    if not (isinstance(value, str) or _is_missing(value)):
+        raise TypeError(f"expected text, not {value!r}")
+    return str.__str__(value) if isinstance(value, str) else None
 
 
 def _median(values, weights):
@@ -149,6 +152,12 @@ class _Python(Language):
 
     def extreme(self, terms: Sequence[str], greatest: bool) -> str:
         return f"{'max' if greatest else 'min'}({', '.join(terms)})"
+
+    def softmax(self, scores: list[str]) -> list[str]:
+        top = self.bind(f"max([{', '.join(scores)}])")
+        powers = [self.bind(self.exp(f"{score} - {top}")) for score in scores]
+        total = self.bind(self.total(powers))
+        return [f"{power} / {total}" for power in powers]
 
     def median(self, values: Sequence[str], weights: Sequence[float]) -> str:
         return f"_median([{', '.join(values)}], {list(weights)})"

@@ -13,7 +13,7 @@ from .._parameters import is_whole
 from .._schema import PLAIN
 from .._tree import Tree
 from .._values import Array, Floats
-from .conditions import Column, Condition, plain
+from .conditions import Column, Condition, figure, plain
 
 
 class Visit(NamedTuple):
@@ -172,13 +172,18 @@ class Reading:
     def outcome(self, tree: Tree, node: int) -> str:
         value = tree.value[node]
         if not self.classifies:
-            return f"{value[0]:{'+' if self.way == 'sum' else ''}.6g}"
+            return figure(value[0], "+" if self.way == "sum" else "")
         return self.classes[self.decide(value)]
+
+    def size(self, weight: float) -> str:
+        if self.schema.weighted or self.way in ("samme", "median"):
+            return f"weight {amount(weight)}"
+        return amount(weight) + (" row" if weight == 1 else " rows")
 
     def support(self, tree: Tree, node: int) -> str:
         """Say how much training weight a node has, and how much of that is of its class."""
         weight, shares = tree.weighted_n_node_samples[node], tree.value[node]
-        rows = amount(weight) + (" row" if weight == 1 else " rows")
+        rows = self.size(weight)
         return (
             f"{percent(shares[self.decide(shares)])} of {rows}"
             if self.classifies and weight
@@ -206,6 +211,6 @@ def _children(tree: Tree, node: int) -> range:
 
 
 def _names(given: Sequence[str] | None, count: int, owner: str) -> list[Any] | None:
-    if given is not None and (isinstance(given, str) or len(given) != count):
-        raise ValueError(f"{owner} must be a list of {count} names")
+    if given is not None and (isinstance(given, str) or not len(given) == len(set(given)) == count):
+        raise ValueError(f"{owner} must be a list of {count} different names")
     return None if given is None else [str(name) for name in given]

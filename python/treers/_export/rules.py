@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from .._tree import Tree
-from .conditions import Condition, merged, plain
+from .conditions import Condition, figure, merged, plain
 from .reading import Reading, amount, checked
 
 
@@ -35,7 +35,7 @@ class Rule:
         ]
         facts = f"cover {amount(self.cover)}"
         if self.confidence is None:
-            outcome = f"{self.outcome:.6g}"
+            outcome = figure(self.outcome)
         else:
             outcome = plain(self.outcome)
             facts += f", confidence {self.confidence:.3f}, lift {self.lift:.2f}"

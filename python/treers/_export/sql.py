@@ -9,7 +9,7 @@ import numpy as np
 
 from .._tree import Tree
 from .._values import DATE, DURATION, NUMBER, TEXT, ZONED_DATE, Floats
-from .conditions import Column
+from .conditions import Column, Condition, as_text
 from .formula import formula
 from .language import Language, batches, nesting_of
 from .reading import Reading
@@ -95,7 +95,7 @@ class _Sql(Language):
             return str(value) if isinstance(value, int) else self.number(value)
         if isinstance(value, dt.timedelta):
             return self.number(value.total_seconds())
-        text = value.decode(errors="backslashreplace") if isinstance(value, bytes) else str(value)
+        text = as_text(value)
         pieces = ("'" + piece.replace("'", "''") + "'" for piece in _encodable(text).split("\0"))
         return f" || {self.CHARACTER}(0) || ".join(pieces)
 
@@ -127,6 +127,17 @@ class _Sql(Language):
                 for part in parts
             ]
         return terms[0]
+
+    def softmax(self, scores: list[str]) -> list[str]:
+        self.check_size(2 * len(scores) * sum(map(len, scores)))
+
+        def share(at: int) -> str:
+            others = (
+                self.exp(f"{other} - {scores[at]}") for other in scores[:at] + scores[at + 1 :]
+            )
+            return f"{self.number(1)} / {self.total([self.number(1), *others])}"
+
+        return [*map(share, range(len(scores)))]
 
     def median(self, values: Sequence[str], weights: Sequence[float]) -> str:
         """The least value that has half of the weight at or under it."""
@@ -167,6 +178,12 @@ class _Sql(Language):
             return f"{self.value(column)} IS NOT NULL"
         return self.among(column, column.levels)
 
+    def part(self, condition: Condition) -> str:
+        column = condition._column
+        self._size += len(column.levels or ()) * 5 if condition.missing else 0
+        self.check_size(self._size)
+        return super().part(condition)
+
     def tree(self, tree: Tree, values: Floats) -> list[str]:
         nesting = nesting_of(tree)
 
@@ -195,8 +212,15 @@ class _Sqlite(_Sql):
     QUOTE, INFINITY, EXTREMES, CHARACTER = "`", "9e999", ("min", "max"), "char"
 
     def measure(self, name: str, kind: str) -> str:
+        # SQLite's own functions round to the millisecond, so the fraction is read from the text.
+        fraction = f"CAST('0' || substr({name}, instr({name} || '.', '.')) AS REAL)"
+        whole = f"strftime('%s', substr({name}, 1, instr({name} || '.', '.') - 1)"
+        zone = f"ltrim(substr({name}, instr({name} || '.', '.')), '.0123456789')"
         if kind in (DATE, ZONED_DATE):
-            return f"(strftime('%s', {name}) + (strftime('%f', {name}) - strftime('%S', {name})))"
+            return f"({whole} || {zone}) + {fraction})"
+        if kind == DURATION:
+            clock = f"{whole}) % 86400 + {fraction}"
+            return f"CASE typeof({name}) WHEN 'text' THEN {clock} ELSE {name} END"
         return f"CAST({name} AS REAL)"
 
 
@@ -220,7 +244,9 @@ class _DuckDb(_Sql):
 
     def measure(self, name: str, kind: str) -> str:
         if kind in (DATE, ZONED_DATE, DURATION):
-            return f"epoch({name})"
+            # Whole seconds and their fraction are added, as they are when a table is read.
+            whole = f"floor(epoch_us({name}) / 1e6)"
+            return f"({whole} + (epoch_us({name}) - CAST({whole} AS BIGINT) * 1000000) / 1e6)"
         return f"nullif(CAST({name} AS DOUBLE), 'NaN')"
 
 

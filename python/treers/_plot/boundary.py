@@ -8,7 +8,7 @@ from scipy import sparse
 
 from .._containers import Table
 from .._export.cards import colours
-from .._export.conditions import Column, plain
+from .._export.conditions import Column, plain, shortened
 from .._export.reading import Reading
 from .._schema import locate
 from .._values import NUMBER, Floats
@@ -52,7 +52,10 @@ def plot_decision_boundary(
     usual = np.array([_usual(reading.column(at), _cells(table, at)) for at in range(width)])
     predicted = _predict(reading, usual, columns, spans, resolution)
 
-    ax = axes(ax, (6.4, 4.8))
+    key_inches = (0.6 + 0.09 * min(max(map(len, reading.classes), default=6), 30)) * _key_columns(
+        reading
+    )
+    ax = axes(ax, (5.4 + key_inches, 4.8))
     image = {"extent": (*spans[0], *spans[1]), "origin": "lower", "aspect": "auto"}
     if y is not None and len(y := np.asarray(y).ravel()) != len(cells[0]):
         raise ValueError(f"X has {len(cells[0])} rows, but y has {len(y)}")
@@ -67,6 +70,10 @@ def plot_decision_boundary(
         _label(axis, column, span)
     ax.set(xlim=spans[0], ylim=spans[1])
     return ax
+
+
+def _key_columns(reading: Reading) -> int:
+    return 1 + len(reading.classes) // 18
 
 
 def _cells(table: Table, at: int) -> Floats:
@@ -127,8 +134,12 @@ def _draw_classes(
         own = [each[:0] if y is None else each[y == label] for each in cells]
         style = {"marker": _MARKERS[at % len(_MARKERS)], "color": palette[at]}
         marks.append(ax.scatter(*own, s=26, ec="black", lw=0.4, **style))
-    place = {"loc": "upper left", "bbox_to_anchor": (1, 1), "ncols": 1 + len(marks) // 18}
-    as_text(ax.legend(marks, reading.classes, frameon=False, **place).get_texts())
+    place = {"loc": "upper left", "bbox_to_anchor": (1, 1), "ncols": _key_columns(reading)}
+    as_text(
+        ax.legend(
+            marks, [shortened(name, 30) for name in reading.classes], frameon=False, **place
+        ).get_texts()
+    )
 
 
 def _label(axis: Any, column: Column, span: tuple[float, float]) -> None:

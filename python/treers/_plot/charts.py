@@ -5,8 +5,9 @@ from typing import Any
 
 import numpy as np
 
+from .._dataset import read_again
 from .._export.cards import PALETTE
-from .._export.conditions import plain
+from .._export.conditions import plain, shortened
 from .._export.reading import Reading
 from .._values import Floats
 from . import AS_TEXT, axes
@@ -39,8 +40,7 @@ def plot_importance(
     order = np.argsort(-values, kind="stable")[:max_features]
     ax = axes(ax, (6.4, 0.9 + 0.27 * len(order)))
     ax.bar_label(ax.barh(range(len(order)), values[order], color=PALETTE[0]), fmt="%.3g", padding=3)
-    names = [plain(reading.column(at).name) for at in order]
-    names = [name if len(name) <= 40 else f"{name[:26]}...{name[-11:]}" for name in names]
+    names = [shortened(plain(reading.column(at).name), 40) for at in order]
     ax.set_yticks(range(len(order)), names, **AS_TEXT)
     ax.set(ylim=(len(order) - 0.4, -0.6), xlabel="Importance")
     ax.margins(x=0.2)
@@ -61,11 +61,13 @@ def plot_learning_curve(model: Any, X: Any = None, y: Any = None, *, ax: Any = N
     """
     reading = Reading(model)
     curves: dict[str, tuple[Any, Any]] = {}
+    if reading.rule_sets:
+        raise ValueError("a set of rules has no learning curve")
     if (X is None) != (y is None):
         raise ValueError("pass both X and y, or neither")
     if X is not None:
         label = "Root mean squared error" if reading.labels is None else "Error rate"
-        curves["Given rows"] = _errors(reading, X, np.asarray(y).ravel())
+        curves["Given rows"] = _errors(reading, X, y)
     else:
         label = "Loss" if reading.way == "sum" else "Weighted error"
         recorded = {
@@ -90,13 +92,15 @@ def plot_learning_curve(model: Any, X: Any = None, y: Any = None, *, ax: Any = N
 
 def _errors(reading: Reading, X: Any, y: Any) -> tuple[Floats, Floats]:
     model, core = reading.model, reading.core
-    if not len(core):
-        raise ValueError("a set of rules has no learning curve")
-    table, each = model._read(X), getattr(model, "n_trees_per_iteration_", 1)
+    data, each = (
+        read_again(X, y, reading.schema, reading.labels, None),
+        getattr(model, "n_trees_per_iteration_", 1),
+    )
+    table, y = data.table, data.target
     rounds = np.unique(np.linspace(1, len(core) // each, _MOST_POINTS).round())
     parts = (core.part(0, int(count) * each) for count in rounds)
     if reading.labels is None:
         errors = [np.sqrt(np.mean((part.values(table, model.n_jobs) - y) ** 2)) for part in parts]
     else:
-        errors = [np.mean(reading.labels[part.classes(table, model.n_jobs)] != y) for part in parts]
+        errors = [np.mean(part.classes(table, model.n_jobs) != y) for part in parts]
     return rounds, np.array(errors)

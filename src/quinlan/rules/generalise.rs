@@ -130,6 +130,7 @@ fn add(first: [f64; 2], second: [f64; 2]) -> [f64; 2] {
 impl Generaliser {
     /// The rule that the branch `at` proposes, unless it is not worthwhile.
     pub fn rule(&mut self, layout: &Layout, at: usize) -> Result<Option<Candidate>> {
+        layout.grower.job.check()?;
         dispatch!(*LEVEL, simd => {
             self.follow(simd, layout, at)?;
             self.generalise(layout, layout.branches[at].class)
@@ -180,6 +181,8 @@ impl Generaliser {
         }
         let mut dropped = None;
         let prior = layout.counts.each.iter().find(|own| own.0 == class).map_or(0.0, |own| own.1);
+        // The bits that the order of the conditions does not need.
+        let mut orders: f64 = (1..=path.len()).map(|order| log2(order as f64)).sum();
         let length = loop {
             for (word, bits) in failing(left, 1, spare, dropped) {
                 let mut bits = bits & real(word);
@@ -194,11 +197,8 @@ impl Generaliser {
                     }
                 }
             }
-            let each = conditions
-                .iter()
-                .zip(1..)
-                .map(|(own, order)| layout.branches[own.0].length - log2(order.into()));
-            let length: f64 = each.sum();
+            let length =
+                conditions.iter().map(|own| layout.branches[own.0].length).sum::<f64>() - orders;
             let worthwhile =
                 information(covered, prior, layout.counts.total) >= THEORY_WEIGHT * length;
             let without = conditions.iter().map(|own| confidence(add(covered, own.2))).enumerate();
@@ -207,6 +207,7 @@ impl Generaliser {
             if conditions.len() == 1 || (worthwhile && most < confidence(covered) - 1e-12) {
                 break Some(length).filter(|_| worthwhile);
             }
+            orders -= log2(conditions.len() as f64);
             let (_, fails, alone) = conditions.remove(best);
             (covered, dropped) = (add(covered, alone), Some(fails));
             spare.clone_from(fails);

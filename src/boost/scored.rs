@@ -1,38 +1,32 @@
-//! The steps of boosting: the start, the gradients, and one tree with its leaf values.
+//! Rows with raw scores: where those start, their gradients, and the values of a tree's leaves.
 
 use super::exact::RESOLUTION;
-use super::grow::{Grower, Grown};
+use super::grow::Grown;
 use super::histogram::Grid;
 use super::loss::{Loss, Scaled};
 use super::scan::Limits;
-use super::shard::{Measure, Shard};
+use super::shard::{Measure, Order};
 use super::shards::Shards;
 use super::{CustomLoss, Params};
 use crate::error::{Error, Result};
 use crate::lanes::{ln, power_of_two};
-use crate::model::{Link, Schema, Tree};
-use crate::random::Random;
+use crate::model::Link;
 
 /// A leaf needs this much hessian, unless every row's is 1. Newton's step is wild below it.
 const LEAST_HESSIAN: f64 = 1e-3;
 /// The usual rule for trusting a chi-squared statistic.
 const LEAST_EXPECTED_COUNT: f64 = 5.0;
-/// The most that one tree adds to a logarithm. Newton's step overshoots exponentially beyond it.
-const LONGEST_LOG_STEP: f64 = 3.0;
-/// The longest step in log-odds, before the learning rate. Newton's step in a leaf with a rare
-/// class can be thousands, and the fit would never recover.
-const LONGEST_ODDS_STEP: f64 = 50.0;
 /// The least unit, as a share of the target's range, that keeps an outlier's loss on the grid.
 const LEAST_SHARE: f64 = 1e-18;
 
 /// Rows, and what their scores imply.
 pub struct Scored<'a> {
     pub shards: Shards<'a>,
-    weight: f64,
+    pub weight: f64,
     /// The merged [`Totals`](super::shard::Totals).
     totals: Vec<f64>,
     /// What 1 is worth in a custom loss's value, gradient and hessian.
-    units: [f64; 3],
+    pub units: [f64; 3],
 }
 
 impl<'a> Scored<'a> {
@@ -41,24 +35,16 @@ impl<'a> Scored<'a> {
         Ok(Self { shards, weight, totals: Vec::new(), units: [1.0; 3] })
     }
 
-    /// Sets each raw score to `score(row, output)`.
-    pub fn start(&mut self, score: &(dyn Fn(usize, usize) -> f64 + Sync)) -> Result<()> {
-        let start = |shard: &mut Shard| {
-            shard.start(score);
-            Ok(())
-        };
-        self.shards.map(start).map(drop)
-    }
-
     fn mean(&mut self, measure: Measure) -> Result<f64> {
         Ok(self.shards.leaf_sums(measure)?[0] / self.weight)
     }
 
     /// The loss in the target's unit, and the constant scores that minimise it.
     pub fn base(&mut self, loss: Loss) -> Result<(Scaled, Vec<f64>)> {
-        let targets = self.shards.each.iter().flat_map(|shard| &shard.target);
         let (low, high) =
-            targets.fold((f64::MAX, f64::MIN), |(low, high), &y| (low.min(y), high.max(y)));
+            self.shards.surveys()?.iter().fold((f64::MAX, f64::MIN), |(low, high), own| {
+                (low.min(own.low), high.max(own.high))
+            });
         let size = if high > low {
             high / 2.0 - low / 2.0
         } else if low == 0.0 {
@@ -81,10 +67,10 @@ impl<'a> Scored<'a> {
             }
             _ => {
                 let quantile = loss.leaf_quantile().unwrap_or(0.5);
-                let base = self.shards.leaf_quantiles(Measure::Residual, quantile)?;
+                let base = self.shards.leaf_quantiles(Measure::Residual, 1, quantile)?;
                 // These losses are for targets with outliers, which must not set the unit.
-                self.start(&|_, _| base[0])?;
-                let usual = self.shards.leaf_quantiles(Measure::ResidualSize(unit), 0.5)?[0];
+                self.shards.order(&Order::Start(base.clone()))?;
+                let usual = self.shards.leaf_quantiles(Measure::ResidualSize(unit), 1, 0.5)?[0];
                 let share = if usual > 0.0 { power_of_two(usual.max(LEAST_SHARE)) } else { 1.0 };
                 ((unit * share).max(power_of_two(1e-300)), base)
             }
@@ -95,8 +81,8 @@ impl<'a> Scored<'a> {
     /// Huber's threshold at the current scores, in units.
     pub fn threshold(&mut self, loss: &Scaled) -> Result<f64> {
         let Loss::Huber(quantile) = loss.loss else { return Ok(0.0) };
-        self.shards.map(|shard| shard.sample(1.0, 0))?;
-        let size = self.shards.leaf_quantiles(Measure::ResidualSize(loss.unit), quantile)?[0];
+        self.shards.order(&Order::Sample(1.0, 0))?;
+        let size = self.shards.leaf_quantiles(Measure::ResidualSize(loss.unit), 1, quantile)?[0];
         // If most rows are fitted exactly, the others must still count.
         if size > 0.0 { Ok(size) } else { self.mean(Measure::ResidualSize(loss.unit)) }
     }
@@ -111,7 +97,7 @@ impl<'a> Scored<'a> {
     /// The caller's loss on the one shard, scaled to be near 1.
     fn ask(&mut self, custom: CustomLoss) -> Result<[Vec<f64>; 3]> {
         let (shard, rows) = (&self.shards.each[0], self.shards.rows);
-        let mut given = custom(&shard.target[..rows], &shard.raw[..rows])?;
+        let mut given = custom(&shard.stored.target[..rows], &shard.raw[..rows])?;
         for (values, unit) in given.iter_mut().zip(&mut self.units) {
             if values.len() != rows || !values.iter().all(|value| value.is_finite()) {
                 return Err(Error::Input(
@@ -120,7 +106,7 @@ impl<'a> Scored<'a> {
             }
             *unit = power_of_two(values.iter().fold(1e-300, |most, value| value.abs().max(most)));
             values.iter_mut().for_each(|value| *value /= *unit);
-            values.resize(shard.target.len(), 0.0);
+            values.resize(shard.stored.target.len(), 0.0);
         }
         if !given[2].iter().any(|&hessian| hessian > 0.0)
             && given[1].iter().any(|&gradient| gradient != 0.0)
@@ -137,7 +123,7 @@ impl<'a> Scored<'a> {
         params.l2_regularization / loss.hessian_unit() / self.units[2]
     }
 
-    fn limits(&self, output: usize, loss: &Scaled, params: &Params) -> Limits {
+    pub fn limits(&self, output: usize, loss: &Scaled, params: &Params) -> Limits {
         let slack = self.shards.rows as f64 * RESOLUTION;
         let [squares, hessian] = [1, 2].map(|at| self.totals[at + 2 * output] + slack);
         let flat = !params.newton || loss.loss.is_flat();
@@ -160,6 +146,10 @@ impl<'a> Scored<'a> {
             } else {
                 (LEAST_HESSIAN * per_hessian).max(1.0)
             },
+            search: params.search,
+            level_brake: (params.search.level_l2 * per_hessian
+                / if flat { 1.0 } else { loss.hessian_unit() * self.units[2] })
+            .min(1e100),
             min_small_subset: if flat { 1.0 } else { LEAST_EXPECTED_COUNT * per_hessian },
             event: if matches!(loss.loss, Loss::LogLoss(_)) && !flat { per_gradient } else { 0.0 },
             chance_gain: squares / hessian * per_gradient * per_gradient / per_hessian,
@@ -167,7 +157,7 @@ impl<'a> Scored<'a> {
     }
 
     /// Each leaf's best step before the learning rate, and whether the grower's bounds held it.
-    fn steps(
+    pub fn steps(
         &mut self,
         tree: &Grown,
         limits: &Limits,
@@ -177,10 +167,11 @@ impl<'a> Scored<'a> {
         params: &Params,
     ) -> Result<(Vec<f64>, bool)> {
         if let Some(quantile) = loss.loss.leaf_quantile() {
-            let mut steps = self.shards.leaf_quantiles(Measure::Residual, quantile)?;
+            let mut steps =
+                self.shards.leaf_quantiles(Measure::Residual, weights.len(), quantile)?;
             if let Loss::Huber(_) = loss.loss {
                 let clipped = Measure::Clipped {
-                    centres: &steps,
+                    centres: steps[..].into(),
                     unit: loss.unit,
                     limit: loss.thresholds[0],
                 };
@@ -203,7 +194,7 @@ impl<'a> Scored<'a> {
             unit *= 1.0 - 1.0 / loss.loss.outputs() as f64;
         }
         // A cell has too few bits for the hessians of very light rows, so those are summed again.
-        if !self.shards.weighted && (params.newton || loss.loss == Loss::SquaredError) {
+        if !self.shards.setting.weighted && (params.newton || loss.loss == Loss::SquaredError) {
             let steps = tree.leaves.iter().map(|leaf| limits.step(leaf.total, leaf.bounds));
             return Ok((
                 steps.map(|step| step * per_hessian / per_gradient * unit).collect(),
@@ -217,65 +208,5 @@ impl<'a> Scored<'a> {
             -limits.grid.sums(leaf.total)[0] / per_gradient / (hessian.max(least) + l2) * unit
         });
         Ok((steps.collect(), false))
-    }
-}
-
-/// What stays the same from tree to tree.
-pub struct Booster<'a> {
-    pub params: &'a Params,
-    pub schema: &'a Schema,
-    pub grower: Grower<'a>,
-    pub loss: Scaled,
-    pub training: Scored<'a>,
-    pub validation: Option<Scored<'a>>,
-}
-
-impl Booster<'_> {
-    /// Fits a tree to one output's gradients, and adds it to every row's score.
-    pub fn add_tree(&mut self, round: usize, output: usize) -> Result<Tree> {
-        let Self { params, loss, training, .. } = self;
-        let (binning, mut random) =
-            (training.shards.binning, Random::new(params.seed, round as u64));
-        let sample = random.bits();
-        training.shards.map(|shard| shard.sample(params.subsample, sample))?;
-        let limits = training.limits(output, loss, params);
-        let random = Random::new(random.bits(), output as u64);
-        let mut tree = self.grower.grow(&mut training.shards, output, &limits, random)?;
-
-        let weights = match training.shards.weighted {
-            true => training.shards.leaf_sums(Measure::One)?,
-            false => tree.leaves.iter().map(|leaf| limits.grid.count(leaf.total) as f64).collect(),
-        };
-        tree.place_missing(&weights);
-        let (mut values, constrained) =
-            training.steps(&tree, &limits, &weights, output, loss, params)?;
-        if !constrained && values.iter().all(|value| value.is_finite()) {
-            tree.constrain(&mut values, &weights, binning, params);
-        }
-        let longest = match loss.loss.link() {
-            Link::Identity => f64::INFINITY,
-            Link::Exp => LONGEST_LOG_STEP,
-            Link::Logistic | Link::Softmax => LONGEST_ODDS_STEP * params.learning_rate,
-        };
-        values
-            .iter_mut()
-            .for_each(|value| *value = (*value * params.learning_rate).clamp(-longest, longest));
-        if !values.iter().all(|value| value.is_finite()) {
-            return Err(Error::Input("boosting diverged: lower learning_rate".into()));
-        }
-
-        if let Some(validation) = &mut self.validation {
-            validation.shards.map(|shard| shard.sample(0.0, 0))?;
-        }
-        for rows in self.validation.iter_mut().chain([training]) {
-            rows.shards.map(|shard| {
-                shard.add_tree(output, &tree.splits, &values, binning);
-                Ok(())
-            })?;
-        }
-        // A custom loss is scaled afresh in each round, but gains must share one unit.
-        let [_, gradient, hessian] = self.training.units;
-        let unit = gradient / if self.params.newton { hessian } else { 1.0 } * gradient;
-        tree.finish(&values, &weights, (limits.grid, unit), binning, self.schema)
     }
 }

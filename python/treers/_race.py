@@ -1,0 +1,73 @@
+"""What `n_estimators="auto"` races, and how. Effort follows the table's size."""
+
+from copy import deepcopy
+from typing import Any, NamedTuple
+
+_KEYS = ("max_leaf_nodes", "learning_rate", "max_features", "l2_regularization", "min_samples_leaf")
+
+
+def _shape(*values: float, rounds: int, depth: int | None = None, **search: Any) -> dict[str, Any]:
+    limits = {"n_estimators": rounds, "max_depth": depth, "n_iter_no_change": 20, "search": search}
+    return dict(zip(_KEYS, values, strict=True)) | limits
+
+
+# Smooth, ordinary, and fine enough to remember rows that recur.
+_SHAPES = [
+    _shape(5, 0.12, 0.7, 5.0, 5, rounds=1000, random_thresholds=True),
+    _shape(16, 0.06, 0.8, 1.0, 5, rounds=1000, singly=64, by_count=True),
+    _shape(192, 0.08, 0.4, 0.05, 1, rounds=400, level_l2=2.0, trusts_levels=True),
+]
+_LARGE_SHAPES = [
+    _shape(32, 0.2, 0.8, 10.0, 20, rounds=800, depth=5, level_l2=10.0),
+    _shape(64, 0.15, 0.8, 5.0, 20, rounds=800, random_thresholds=True, singly=64, by_count=True),
+]
+
+
+class Size(NamedTuple):
+    rows: int
+    columns: int
+    outputs: int
+
+    @property
+    def is_large(self) -> bool:
+        """Whether each round is dear, and a held-out share is enough to judge by."""
+        return self.rows >= 10_000 and self.rows * self.columns * self.outputs >= 10_000_000
+
+
+def shapes(size: Size) -> list[dict[str, Any]]:
+    """The parameters of each shape of tree. `n_estimators` is its most rounds."""
+    return deepcopy(_LARGE_SHAPES if size.is_large else _SHAPES)
+
+
+def rules(size: Size, validated: bool, fixed_rate: bool, seed: int) -> dict[str, Any]:
+    """Describe the race. With rows of the caller's to validate on, there is no refit."""
+    if size.is_large:
+        slots, folds = min(max(size.rows // 20_000, 10), 50), 1
+    elif size.rows >= 50_000:
+        slots, folds = 5, 1
+    else:
+        slots = folds = 3
+
+    def rows(mask: int, trains: bool) -> dict[str, Any]:
+        return {"slots": slots, "mask": mask, "lone": trains, "seed": seed}
+
+    every = (1 << slots) - 1
+    pairs = [[rows(every - (1 << at), True), rows(1 << at, False)] for at in range(folds)]
+    # More rows bear more rounds, and smaller steps smooth out the trees' chance draws.
+    refit = {"rounds": 1.6, "rate": 1.0} if fixed_rate else {"rounds": 3.2, "rate": 0.5}
+    return {
+        "folds": [] if validated else pairs,
+        "refit": None if validated or size.is_large else refit,
+    }
+
+
+def describe(
+    shapes: list[dict[str, Any]], chosen: list[tuple[float, int]], rounds: int
+) -> dict[str, Any]:
+    """Give the heaviest shape's parameters, and under "blend" those of each that was picked."""
+    each = [
+        shape | {"weight": weight, "n_estimators": best}
+        for shape, (weight, best) in zip(shapes, chosen, strict=True)
+    ]
+    leader = shapes[max(range(len(each)), key=lambda at: each[at]["weight"])]
+    return leader | {"n_estimators": rounds, "blend": [shape for shape in each if shape["weight"]]}

@@ -1,0 +1,193 @@
+"""Classes, weights and a schema, agreed from summaries of partitions.
+
+They come out as they do from the whole table on one machine, however it is partitioned.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
+from typing import Any, NamedTuple
+
+import dask
+import numpy as np
+
+from .._containers import Container, open_container
+from .._dataset import Dataset, read_target
+from .._schema import PLAIN, Categories, Feature, Schema, column_label
+from .._target import exact_sum, read_labels, relative, weigh_classes
+from .._values import EMPTY, Array, Floats
+from ._partitions import Partition
+
+
+class Targets(NamedTuple):
+    """For each class of a partition, or for all its values: rows, and their weights' range."""
+
+    classes: Array | None
+    counts: Array
+    lightest: Floats
+    heaviest: Floats
+    any_nonzero: bool
+
+
+@dataclass
+class Recipe:
+    """What it takes to read one partition of a set of rows as part of the whole."""
+
+    suffix: str
+    classify: bool
+    check: Callable[[Dataset], None]
+    classes: Array | None = None
+    factors: Floats | None = None
+    # The greatest weight as given, and after classes' factors, or None if those are all equal.
+    heaviest: float = 1.0
+    top: float | None = None
+    mean: float = 1.0
+    schema: Schema = field(init=False)
+
+    def targets(self, y: Any, weights: Any) -> Dataset | None:
+        """Read the rows of positive weight, if there are any."""
+        if not len(y) or (weights is not None and not np.any(np.asarray(weights) != 0)):
+            return None
+        return read_target(len(y), y, weights, self.classify, self.suffix)
+
+    def weighed(self, X: Any, y: Any, weights: Any) -> tuple[Dataset, Container]:
+        container = open_container(X)
+        data = read_target(container.shape[0], y, weights, self.classify, self.suffix)
+        data = data.recode(self.classes, "y_val has classes that y lacks").weigh(
+            self.factors, self.heaviest
+        )
+        shares = (
+            None if self.top is None or data.weights is None else relative(data.weights, self.top)
+        )
+        return replace(data, weights=shares), container
+
+    def read(self, X: Any, y: Any, weights: Any) -> Dataset:
+        data, container = self.weighed(X, y, weights)
+        data.schema, data.table = (
+            self.schema,
+            self.schema.encode(container, "the model", data.kept, True),
+        )
+        data.weights = None if data.weights is None else data.weights / self.mean
+        return data
+
+
+class Rows(NamedTuple):
+    """A set of rows: its partitions that have any, and how many each has."""
+
+    recipe: Recipe
+    parts: list[Partition]
+    sizes: list[int]
+    any_nonzero: bool
+
+
+def gather(client: Any, tasks: list[Any]) -> list[Any]:
+    found: list[Any] = client.gather(client.compute(tasks))
+    return found
+
+
+def _summarise_targets(recipe: Recipe, number: int, y: Any, weights: Any) -> Targets | None:
+    try:
+        if (data := recipe.targets(y, weights)) is None:
+            return None
+        recipe.check(data)
+    except ValueError as error:
+        raise ValueError(f"in partition {number}, {error}") from None
+    labels = np.zeros(len(data.target), int) if data.classes is None else data.target
+    counts = np.bincount(labels)
+    lightest, heaviest = np.ones(len(counts)), np.ones(len(counts))
+    if data.weights is not None:
+        lightest, heaviest = np.inf * lightest, 0 * heaviest
+        np.minimum.at(lightest, labels, data.weights)
+        np.maximum.at(heaviest, labels, data.weights)
+    return Targets(data.classes, counts, lightest, heaviest, bool(data.target.any()))
+
+
+def _summarise_table(recipe: Recipe, categorical: Any, *part: Any) -> tuple[Schema | None, int]:
+    data, container = recipe.weighed(*part)
+    schema = (
+        None
+        if recipe.suffix
+        else Schema.learn(container, categorical, Categories.OBSERVED, data.kept)[0]
+    )
+    return schema, 0 if data.weights is None else exact_sum(data.weights)
+
+
+def read(client: Any, estimator: Any, parts: list[Partition], training: Recipe | None) -> Rows:
+    """Agree how to read the training rows or, given their recipe, the validation rows."""
+    recipe = Recipe(
+        "_val" if training else "", hasattr(estimator, "class_weight"), estimator._target_check()
+    )
+    tasks = [
+        dask.delayed(_summarise_targets)(whole(recipe), at, *part[1:])
+        for at, part in enumerate(parts)
+    ]
+    found = [(part, each) for part, each in zip(parts, gather(client, tasks), strict=True) if each]
+    if not found:
+        raise ValueError(f"X{recipe.suffix} has no rows of positive weight")
+    fields = zip(*(own for _, own in found), strict=True)
+    joined: list[Any] = [None if each[0] is None else np.hstack(each) for each in fields]
+    summary = Targets(*joined)
+    labels = np.zeros(len(summary.counts), np.uint32)
+    if summary.classes is not None:
+        labels, classes = read_labels(summary.classes, "y", len(labels))
+        data = Dataset("y", labels, classes, None, len(labels))
+        data = data.recode(training.classes if training else None, "y_val has classes that y lacks")
+        labels, recipe.classes, recipe.factors = (
+            data.target,
+            data.classes,
+            training.factors if training else None,
+        )
+        if estimator.class_weight and not training:
+            recipe.factors = weigh_classes(estimator.class_weight, labels, classes, summary.counts)
+
+    recipe.heaviest, ranges = summary.heaviest.max(), np.array([summary.lightest, summary.heaviest])
+    if recipe.factors is not None:
+        ranges = recipe.factors[labels] * (ranges / recipe.heaviest)
+    if not (kept := ranges[1] > 0).any():
+        raise ValueError("class_weight leaves every row with a weight of zero")
+    recipe.top = ranges.max() if np.ptp(ranges[:, kept]) else None
+    owners = np.repeat(np.arange(len(found)), [len(each.counts) for _, each in found])
+    sizes = np.bincount(owners, summary.counts * kept).astype(int).tolist()
+    parts = [part for (part, _), size in zip(found, sizes, strict=True) if size]
+
+    categorical = whole(estimator.categorical_features)
+    tasks = [dask.delayed(_summarise_table)(whole(recipe), categorical, *part) for part in parts]
+    schemas, sums = zip(*gather(client, tasks), strict=True)
+    recipe.mean = sum(sums) / (sum(sizes) << 64)
+    recipe.schema = training.schema if training else _merge(list(schemas), recipe.top is not None)
+    return Rows(recipe, parts, [size for size in sizes if size], bool(np.any(summary.any_nonzero)))
+
+
+def whole(value: Any) -> Any:
+    """Keep Dask from taking a value apart to look for tasks."""
+    return dask.delayed(value, traverse=False)
+
+
+def _merge(schemas: list[Schema], weighted: bool) -> Schema:
+    first = schemas[0]
+    features: dict[int, Feature] = {}
+    if any((each.width, each.names) != (first.width, first.names) for each in schemas):
+        raise ValueError("the partitions of X have different columns")
+    for at in sorted({at for each in schemas for at in each.features}):
+        own = [each.features.get(at, PLAIN) for each in schemas]
+        feature = _merge_features(
+            [each for each in own if each.kind != EMPTY] or own, column_label(first.names, at)
+        )
+        features |= {} if feature == PLAIN else {at: feature}
+    gaps = sorted({at for each in schemas for at in each.gaps})
+    return Schema(first.width, first.names, features, gaps, weighted)
+
+
+def _merge_features(features: list[Feature], label: str) -> Feature:
+    first = features[0]
+    for other in features:
+        if (other.kind, other.levels is None) != (first.kind, first.levels is None):
+            raise ValueError(
+                f"{label} holds {first.kind} in one partition, and other {other.kind} in another"
+            )
+        if (first.ordered or other.ordered) and other != first:
+            raise ValueError(
+                f"{label} has other ordered levels in some partitions: declare them all"
+            )
+    if first.levels is None or first.ordered:
+        return first
+    return Feature(first.kind, sorted({level for each in features for level in each.levels or ()}))

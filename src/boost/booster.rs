@@ -1,0 +1,143 @@
+//! One sum of trees, round by round.
+
+use std::sync::Arc;
+
+use super::grow::Grower;
+use super::loss::Scaled;
+use super::scored::Scored;
+use super::shard::{Measure, Order};
+use super::shards::Shards;
+use super::{CustomLoss, Params, Task};
+use crate::error::{Error, Result};
+use crate::model::{Link, Schema, Tree};
+use crate::random::Random;
+
+/// The most that one tree adds to a logarithm. Newton's step overshoots exponentially beyond it.
+const LONGEST_LOG_STEP: f64 = 3.0;
+/// The longest step in log-odds, before the learning rate. Newton's step in a leaf with a rare
+/// class can be thousands, and the fit would never recover.
+const LONGEST_ODDS_STEP: f64 = 50.0;
+
+pub struct Booster<'a> {
+    pub params: &'a Params,
+    pub custom: Option<CustomLoss<'a>>,
+    pub loss: Scaled,
+    pub training: Scored<'a>,
+    pub validation: Option<Scored<'a>>,
+    pub base: Vec<f64>,
+    pub trees: Vec<Arc<Tree>>,
+    /// The mean loss after each new round, in training and in validation.
+    pub losses: [Vec<f64>; 2],
+    schema: &'a Schema,
+    seed: u64,
+    grower: Grower<'a>,
+}
+
+impl<'a> Booster<'a> {
+    /// Starts from the best constant. Each `stream` makes other draws.
+    pub fn new(
+        task: &Task<'a>,
+        params: &'a Params,
+        stream: u64,
+        training: Shards<'a>,
+        validation: Option<Shards<'a>>,
+    ) -> Result<Self> {
+        let (mut training, mut validation) =
+            (Scored::new(training)?, validation.map(Scored::new).transpose()?);
+        let (mut loss, base) = training.base(params.loss)?;
+        for scored in validation.iter_mut().chain([&mut training]) {
+            scored.shards.order(&Order::Start(base.clone()))?;
+        }
+        loss.thresholds = [training.threshold(&loss)?; 2];
+        training.differentiate(&loss, task.custom)?;
+        let (custom, schema, (trees, losses)) = (task.custom, task.schema, Default::default());
+        let (seed, grower) = (params.seed ^ stream << 32, Grower::new(params));
+        Ok(Self {
+            params,
+            custom,
+            loss,
+            training,
+            validation,
+            base,
+            trees,
+            losses,
+            schema,
+            seed,
+            grower,
+        })
+    }
+
+    pub fn rounds(&self) -> usize {
+        self.trees.len() / self.base.len()
+    }
+
+    /// The weights of the rows in training and in validation.
+    pub fn weights(&self) -> [f64; 2] {
+        [self.training.weight, self.validation.as_ref().map_or(0.0, |scored| scored.weight)]
+    }
+
+    pub fn add_round(&mut self) -> Result<()> {
+        let round = self.rounds();
+        for output in 0..self.base.len() {
+            let tree = self.add_tree(round, output)?;
+            self.trees.push(Arc::new(tree));
+        }
+        let latest = self.assess()?;
+        self.losses.iter_mut().zip(latest).for_each(|(losses, loss)| losses.extend(loss));
+        Ok(())
+    }
+
+    /// Computes the gradients, and returns the losses in training and in validation.
+    pub fn assess(&mut self) -> Result<[Option<f64>; 2]> {
+        self.loss.thresholds[0] = self.training.threshold(&self.loss)?;
+        let assess = |scored: &mut Scored| scored.differentiate(&self.loss, self.custom);
+        Ok([Some(assess(&mut self.training)?), self.validation.as_mut().map(assess).transpose()?])
+    }
+
+    /// Fits a tree to one output's gradients, and adds it to every row's score.
+    fn add_tree(&mut self, round: usize, output: usize) -> Result<Tree> {
+        let Self { params, loss, training, .. } = self;
+        let (binning, mut random) =
+            (training.shards.setting.binning, Random::new(self.seed, round as u64));
+        let sample = random.bits();
+        training.shards.order(&Order::Sample(params.subsample, sample))?;
+        let limits = training.limits(output, loss, params);
+        let seed = Random::new(random.bits(), output as u64).bits();
+        let mut tree = self.grower.grow(&mut training.shards, output, &limits, seed)?;
+
+        let weights = match training.shards.setting.weighted {
+            true => training.shards.leaf_sums(Measure::One)?,
+            false => tree.leaves.iter().map(|leaf| limits.grid.count(leaf.total) as f64).collect(),
+        };
+        tree.place_missing(&weights);
+        let (mut values, constrained) =
+            training.steps(&tree, &limits, &weights, output, loss, params)?;
+        if !constrained && values.iter().all(|value| value.is_finite()) {
+            tree.constrain(&mut values, &weights, binning, params);
+        }
+        let longest = match loss.loss.link() {
+            Link::Identity => f64::INFINITY,
+            Link::Exp => LONGEST_LOG_STEP,
+            Link::Logistic | Link::Softmax => LONGEST_ODDS_STEP * params.learning_rate,
+        };
+        values
+            .iter_mut()
+            .for_each(|value| *value = (*value * params.learning_rate).clamp(-longest, longest));
+        if !values.iter().all(|value| value.is_finite()) {
+            return Err(Error::Input("boosting diverged: lower learning_rate".into()));
+        }
+
+        if let Some(validation) = &mut self.validation {
+            validation.shards.order(&Order::Sample(0.0, 0))?;
+        }
+        let order =
+            Order::Add { output, splits: tree.splits[..].into(), values: values[..].into() };
+        for rows in self.validation.iter_mut().chain([training]) {
+            rows.shards.order(&order)?;
+        }
+        // A custom loss is scaled afresh in each round, but gains must share one unit.
+        let [_, gradient, hessian] = self.training.units;
+        let unit = gradient / if self.params.newton { hessian } else { 1.0 } * gradient;
+        tree.finish(&values, &weights, (limits.grid, unit), binning, self.schema)
+    }
+}

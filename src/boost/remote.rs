@@ -1,0 +1,219 @@
+//! Shards in other processes.
+//!
+//! The driver sends each holder of rows the same message: orders, and then one question. Every
+//! answer but a survey is an array of integers, which add up to the same sums in any grouping. A
+//! lost holder's rows are brought back by binning them again and replaying the messages.
+
+use std::borrow::Cow;
+use std::collections::BTreeMap;
+use std::ops::Add;
+use std::sync::{Arc, Mutex};
+
+use bytemuck::Pod;
+use serde::{Deserialize, Serialize};
+
+use super::Rows;
+use super::binning::Binning;
+use super::exact::Exact;
+use super::folds::Selection;
+use super::histogram::{self, Cell, Grid};
+use super::lists::Split;
+use super::loss::Scaled;
+use super::quantiles::{Candidates, Search};
+use super::shard::{Measure, Order, Shard};
+use super::stored::{Stored, Survey};
+use crate::error::{Error, Result};
+use crate::job::{Job, Spares, lock};
+use crate::memory::zeroed;
+
+/// The training rows are set 0, and any validation rows set 1.
+const FIRST_FREE_SET: usize = 2;
+
+/// What one set of rows, with its scores, is to do.
+#[derive(Serialize, Deserialize)]
+pub enum Command<'a> {
+    /// Become another set's rows, with scores of their own.
+    Again(usize),
+    /// Become some of another set's rows. For each shard's first row: see [`Stored::select`].
+    Select {
+        from: usize,
+        selection: Selection,
+        before: BTreeMap<usize, Vec<u64>>,
+        totals: Vec<u64>,
+    },
+    Obey(Cow<'a, Order<'a>>),
+    Survey(usize),
+    Differentiate(Scaled),
+    LeafSums(Measure<'a>),
+    Tally(Measure<'a>, Cow<'a, Search>),
+    /// Apply splits in turn, and then sum some leaves.
+    Step {
+        splits: Vec<Split>,
+        leaves: Vec<usize>,
+        output: usize,
+        grid: Grid,
+    },
+}
+
+/// Sends a message to every holder, and returns their answers.
+pub type Exchange<'a> = &'a (dyn Fn(&[u8]) -> Result<Vec<Vec<u8>>> + Sync);
+
+/// The driver's end.
+pub struct Link<'a> {
+    exchange: Exchange<'a>,
+    /// The commands that wait for a question, and the number of sets made.
+    state: Mutex<(Vec<u8>, usize)>,
+}
+
+pub fn encode(bytes: Vec<u8>, item: &impl Serialize) -> Result<Vec<u8>> {
+    postcard::to_extend(item, bytes).map_err(|_| Error::Memory)
+}
+
+pub fn decode<'a, T: Deserialize<'a>>(mut bytes: &'a [u8]) -> Result<Vec<T>> {
+    let mut items = Vec::new();
+    while !bytes.is_empty() {
+        let garbled = |_| Error::Input("every worker needs the same version of treers".into());
+        let (item, rest) = postcard::take_from_bytes(bytes).map_err(garbled)?;
+        items.push(item);
+        bytes = rest;
+    }
+    Ok(items)
+}
+
+/// The sum of arrays, which come as bytes.
+fn merge<T: Pod + Add<Output = T>>(parts: &[Vec<u8>]) -> Result<Vec<T>> {
+    let mut sums: Vec<T> = zeroed(parts.iter().map(Vec::len).max().unwrap_or(0) / size_of::<T>())?;
+    for part in parts {
+        let terms = part.chunks_exact(size_of::<T>()).map(bytemuck::pod_read_unaligned::<T>);
+        sums.iter_mut().zip(terms).for_each(|(sum, term)| *sum = *sum + term);
+    }
+    Ok(sums)
+}
+
+impl<'a> Link<'a> {
+    pub fn new(exchange: Exchange<'a>) -> Self {
+        Self { exchange, state: Mutex::new((Vec::new(), FIRST_FREE_SET)) }
+    }
+
+    pub fn new_set(&self) -> usize {
+        let mut state = lock(&self.state);
+        state.1 += 1;
+        state.1 - 1
+    }
+
+    pub fn tell(&self, set: usize, command: &Command) -> Result<()> {
+        let waiting = &mut lock(&self.state).0;
+        *waiting = encode(std::mem::take(waiting), &(set, command))?;
+        Ok(())
+    }
+
+    fn send(&self, set: usize, question: &Command) -> Result<Vec<Vec<u8>>> {
+        let waiting = &mut lock(&self.state).0;
+        (self.exchange)(&encode(std::mem::take(waiting), &(set, question))?)
+    }
+
+    pub fn sum<T: Pod + Add<Output = T>>(&self, set: usize, question: &Command) -> Result<Vec<T>> {
+        merge(&self.send(set, question)?)
+    }
+
+    pub fn surveys(&self, set: usize, classes: usize) -> Result<Vec<Survey>> {
+        decode(&self.send(set, &Command::Survey(classes))?.concat())
+    }
+}
+
+/// A run of rows in a worker, and every set that has been made of them.
+pub struct Holder {
+    binning: Arc<Binning>,
+    outputs: usize,
+    sets: BTreeMap<usize, Shard>,
+    candidates: BTreeMap<usize, Candidates>,
+}
+
+impl Holder {
+    /// `rows` start at row `first` of a `set`.
+    pub fn new(
+        rows: &Rows,
+        (set, first): (usize, usize),
+        binning: Arc<Binning>,
+        outputs: usize,
+        job: &Job,
+    ) -> Result<Self> {
+        let stored = Stored::new(rows, 0..rows.table.shape().0, first, &binning, job)?;
+        let sets = [(set, Shard::new(Arc::new(stored), outputs)?)].into();
+        Ok(Self { binning, outputs, sets, candidates: BTreeMap::new() })
+    }
+
+    /// Does nothing for a set that it has no part in. Histograms are skipped in a `replay`.
+    fn obey(
+        &mut self,
+        set: usize,
+        command: &Command,
+        replay: bool,
+        scratch: &Spares<histogram::Scratch>,
+        job: &Job,
+    ) -> Result<Vec<u8>> {
+        let source = if let Command::Again(from) | Command::Select { from, .. } = command {
+            *from
+        } else {
+            set
+        };
+        let (binning, Some(shard)) = (&*self.binning, self.sets.get_mut(&source)) else {
+            return Ok(Vec::new());
+        };
+        let stored = match command {
+            Command::Again(_) => shard.stored.clone(),
+            Command::Select { selection, before, totals, .. } => {
+                Arc::new(shard.stored.select(selection, &before[&shard.stored.first], totals)?)
+            }
+            Command::Obey(order) => return shard.obey(order, binning).map(|()| Vec::new()),
+            Command::Survey(classes) => return encode(Vec::new(), &shard.stored.survey(*classes)),
+            Command::Differentiate(loss) => {
+                return Ok(bytes(&shard.differentiate(loss, None, job)?));
+            }
+            Command::LeafSums(measure) => return Ok(bytes(&shard.leaf_sums(measure))),
+            Command::Tally(measure, search) => {
+                if search.is_new() {
+                    self.candidates.insert(set, Candidates::new(shard, measure)?);
+                }
+                let tally =
+                    self.candidates.get_mut(&set).map(|own| own.tally(search)).transpose()?;
+                return Ok(bytes(&tally.unwrap_or_default()));
+            }
+            Command::Step { splits, leaves, output, grid } => {
+                splits.iter().for_each(|split| shard.split(split, binning));
+                let mut cells = zeroed(if replay { 0 } else { leaves.len() * binning.cells })?;
+                for (&leaf, out) in leaves.iter().zip(cells.chunks_mut(binning.cells)) {
+                    shard.sum((leaf, *output, *grid), binning, scratch, out, true, job)?;
+                }
+                return Ok(bytes(&cells));
+            }
+        };
+        self.sets.insert(set, Shard::new(stored, self.outputs)?);
+        Ok(Vec::new())
+    }
+}
+
+fn bytes<T: Pod>(items: &[T]) -> Vec<u8> {
+    bytemuck::cast_slice(items).to_vec()
+}
+
+/// A worker's end: gives a message to its holders, and merges their answers.
+pub fn serve(
+    holders: Vec<&mut Holder>,
+    message: &[u8],
+    replay: bool,
+    job: &Job,
+) -> Result<Vec<u8>> {
+    let (commands, scratch) = (decode::<(usize, Command)>(message)?, Spares::default());
+    let answers = job.map(holders, |holder| {
+        commands.iter().try_fold(Vec::new(), |_, (set, command)| {
+            holder.obey(*set, command, replay, &scratch, job)
+        })
+    })?;
+    Ok(match commands.last().map(|command| &command.1) {
+        Some(Command::Differentiate(_) | Command::LeafSums(_)) => bytes(&merge::<Exact>(&answers)?),
+        Some(Command::Tally(..)) => bytes(&merge::<u64>(&answers)?),
+        Some(Command::Step { .. }) => bytes(&merge::<Cell>(&answers)?),
+        _ => answers.concat(),
+    })
+}

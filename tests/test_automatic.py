@@ -1,0 +1,108 @@
+"""Gradient boosting with `n_estimators="auto"`."""
+
+import numpy as np
+import pytest
+from sklearn.base import clone
+from sklearn.datasets import load_diabetes, make_friedman1
+from sklearn.metrics import log_loss, mean_pinball_loss
+
+import treers
+from samples import assert_same_trees, mixed_frame, random_table
+from treers import GradientBoostingClassifier as Classifier
+from treers import GradientBoostingRegressor as Regressor
+
+
+def test_it_beats_the_textbook_settings():
+    for X, y in (make_friedman1(1500, noise=1, random_state=0), load_diabetes(return_X_y=True)):
+        models = Regressor(random_state=0), Regressor(n_estimators=100)
+        automatic, textbook = (m.fit(X[::2], y[::2]).score(X[1::2], y[1::2]) for m in models)
+        assert automatic > textbook + 0.01
+
+
+def test_it_does_not_fit_noise():
+    random = np.random.default_rng(0)
+    X, y = random.normal(size=(3000, 10)), random.integers(2, size=3000)
+    model = Classifier(random_state=0).fit(X[:1000], y[:1000])
+    assert log_loss(y[1000:], model.predict_proba(X[1000:])) < 0.7
+
+
+@pytest.mark.parametrize("rows", [600, 51_000])
+def test_threads_change_no_bit(rows):
+    X, y = mixed_frame(Classifier, rows=rows)
+    model = Classifier(random_state=0, learning_rate=0.9, n_iter_no_change=1, subsample=0.8)
+    assert_same_trees(*(clone(model).set_params(n_jobs=n).fit(X, y) for n in (1, 3)))
+
+
+def test_the_blend_is_an_ordinary_model(tmp_path):
+    X, y = mixed_frame(Classifier)
+    model = Classifier(random_state=0).fit(X, y)
+    assert sum(shape["weight"] for shape in model.params_["blend"]) == pytest.approx(1)
+    stages = list(model.staged_decision_function(X[:9]))
+    assert len(stages) == model.n_estimators_ == len(model.trees_) / 3
+    total = model.shap_values(X[:9]).sum(axis=1) + model.expected_value_
+    model.save(tmp_path / "model")
+    loaded = treers.load(tmp_path / "model")
+    assert loaded.params_ == model.params_
+    for raw in (stages[-1], total, loaded.predict_raw(X[:9])):
+        np.testing.assert_allclose(raw, model.predict_raw(X[:9]), atol=1e-10)
+    module = {}
+    exec(treers.to_python(model), module)
+    assert [*map(module["predict"], X.to_dict("records"))] == model.predict(X).tolist()
+
+
+def test_explicit_parameters_and_constraints_hold():
+    X, y = random_table(0, 800)
+    model = Regressor(max_depth=2, min_samples_leaf=30, learning_rate=0.3, monotonic_cst={0: 1})
+    for tree in model.fit(X, y - X[:, 0] ** 2).trees_:
+        assert tree.max_depth <= 2
+        assert tree.n_node_samples.min() >= 30
+    assert {shape["learning_rate"] for shape in model.params_["blend"]} == {0.3}
+    assert (model.predict(X + np.eye(5)[0]) >= model.predict(X)).all()
+
+
+def test_validation_rows_replace_the_folds():
+    X, y = random_table(0, 1000)
+    agreeing, opposed = (
+        Regressor().fit(X[:500], y[:500], X_val=X[500:], y_val=sign * y[500:]) for sign in (1, -1)
+    )
+    assert opposed.n_estimators_ <= 3 < 20 < agreeing.n_estimators_
+    assert agreeing.trees_[0].n_node_samples[0] == 500
+
+
+@pytest.mark.parametrize(
+    "loss",
+    [
+        "absolute_error",
+        "huber",
+        "quantile",
+        "poisson",
+        "gamma",
+        "tweedie",
+        lambda y, raw: ((raw - y) ** 2, 2 * (raw - y), 2),
+    ],
+)
+def test_every_loss_with_weights(loss):
+    X, y = random_table(1, 900, columns=2)
+    y, weights = np.exp(y / 4 + X[:, 0] / 2), np.random.default_rng(0).uniform(0.1, 3, 600)
+    model = Regressor(loss=loss, random_state=0).fit(X[:600], y[:600], weights)
+    constant = mean_pinball_loss(y[600:], np.full(300, np.median(y)))
+    assert mean_pinball_loss(y[600:], model.predict(X[600:])) < 0.9 * constant
+
+
+@pytest.mark.parametrize("y", [[0, 1], [0, 0, 1], [0] * 10 + [1] * 10, [0] * 9 + [1] * 10 + [2]])
+def test_tiny_tables(y):
+    X = np.array(y)[:, None]
+    model = Classifier(random_state=0).fit(X, y)
+    np.testing.assert_array_equal(model.predict(X)[:19], y[:19])
+    assert (model.predict_proba(X)[range(len(y)), y] > 0.02).all()
+
+
+def test_a_warm_start_goes_on_from_the_blend():
+    X, y = random_table(0)
+    model = Regressor(warm_start=True).fit(X, y)
+    with pytest.raises(ValueError, match="n_estimators above"):
+        model.fit(X, y)
+    rounds, before = model.n_estimators_, model.predict(X)
+    model.set_params(n_estimators=rounds + 5).fit(X, y)
+    np.testing.assert_allclose(list(model.staged_predict(X))[rounds - 1], before)
+    assert len(model.train_score_) == rounds + 5

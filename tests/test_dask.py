@@ -1,0 +1,150 @@
+"""A fit on a cluster gives the model that one machine does."""
+
+import os
+import signal
+
+import numpy as np
+import pandas as pd
+import pytest
+from sklearn.base import clone
+
+import treers
+import treers.dask
+from clusters import cluster, cut
+from samples import assert_same_trees, mixed_frame, random_table, small
+from treers import GradientBoostingClassifier as Classifier
+from treers import GradientBoostingRegressor as Regressor
+from treers.dask._crew import Crew
+
+UNEVEN = [0, 1, 1, 300, 310, 1500]
+
+
+@pytest.fixture(scope="module")
+def client():
+    with cluster(3) as client:
+        yield client
+
+
+def assert_same_fit(model, X, y, weights=None, starts=UNEVEN, client=None):
+    y = y if isinstance(X, np.ndarray) else pd.Series(y)
+    parts = {"sample_weight": None if weights is None else cut(weights, starts)}
+    away = treers.dask.fit(clone(model), cut(X, starts), cut(y, starts), client, **parts)
+    here = model.fit(X, y, weights)
+    assert_same_trees(away, here)
+    np.testing.assert_array_equal(away.predict_raw(X), here.predict_raw(X))
+    np.testing.assert_array_equal(away.feature_importances_, here.feature_importances_)
+    return away
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"subsample": 0.7, "max_features": 0.6},
+        {"loss": "huber", "max_leaf_nodes": None, "max_depth": 4},
+        {"loss": "quantile", "quantile": 0.2, "monotonic_cst": [1, 0, 0, 0, 0]},
+        {"loss": "poisson", "max_bins": 1000, "min_samples_leaf": 2, "max_leaf_nodes": 100},
+    ],
+    ids=str,
+)
+def test_boosting_values(client, options):
+    X, y = random_table(0, 2000, gaps=0.1)
+    weights = np.random.default_rng(0).choice([0, 0.1, 1, 7.3], 2000) * (np.arange(2000) > 300)
+    assert_same_fit(small(Regressor, **options), X, np.abs(y))
+    assert_same_fit(small(Regressor, n_estimators=3, **options), X, np.abs(y), weights)
+
+
+@pytest.mark.parametrize("class_weight", [None, "balanced", {"c0": 0, "c1": 2}], ids=str)
+def test_boosting_a_frame_sorted_by_label(client, class_weight):
+    X, y = mixed_frame(Classifier, rows=2000)
+    X.loc[y == 0, "wood"] = None
+    order = np.argsort(y, kind="stable")
+    model = small(Classifier, n_estimators=3, class_weight=class_weight)
+    away = assert_same_fit(model, X.iloc[order], np.array(["c0", "c1", "c2"])[y[order]])
+    assert away.classes_.tolist() == ["c0", "c1", "c2"]
+
+
+def test_bin_edges_from_a_sample(client):
+    X, y = random_table(0, 250_000, columns=3)
+    X[:, 0] = np.arange(250_000) % 7 + 50 * (np.arange(250_000) == 5)
+    assert_same_fit(small(Regressor, n_estimators=2), X, y, starts=[0, 99_999, 100_000])
+
+
+@pytest.mark.parametrize("rounds", [300, "auto"])
+def test_validation_rows(client, rounds):
+    X, y = random_table(0, 2600, classes=2)
+    model = small(Classifier, n_estimators=rounds, learning_rate=0.5, n_iter_no_change=3)
+    rows = {"X": X[:2000], "y": y[:2000], "X_val": X[2000:], "y_val": y[2000:]}
+    away = treers.dask.fit(
+        clone(model), **{name: cut(each, [0, 70]) for name, each in rows.items()}
+    )
+    assert_same_trees(away, model.fit(**rows))
+    np.testing.assert_array_equal(away.validation_score_, model.validation_score_)
+
+
+def test_automatic_settings(client):
+    X, y = random_table(0, 2000, classes=2)
+    assert_same_fit(Classifier(random_state=0, learning_rate=0.5, n_iter_no_change=3), X, y)
+
+
+@pytest.mark.parametrize("kind", [treers.RandomForestClassifier, treers.BaggingRegressor])
+def test_forests(client, kind):
+    X, y = mixed_frame(kind, rows=2000)
+    model = small(kind, oob_score=True)
+    assert assert_same_fit(model, X, y).oob_score_ == model.oob_score_
+
+
+def test_predictions_are_lazy_collections(client):
+    X, y = mixed_frame(Classifier, rows=2000)
+    for rows in (X, X[["a", "b"]].to_numpy()):
+        model = small(Classifier).fit(rows, np.array(["a", "b", "c"])[y])
+        for method in ("predict", "predict_proba"):
+            lazy = getattr(treers.dask, method)(model, cut(rows, UNEVEN))
+            np.testing.assert_array_equal(lazy.compute(), getattr(model, method)(rows))
+
+
+def test_refusals(client):
+    X, y = random_table(0, 2000)
+    X, bad = cut(X, UNEVEN), cut(np.where(np.arange(2000) == 305, np.nan, y), UNEVEN)
+    with pytest.raises(TypeError, match="not DecisionTreeRegressor"):
+        treers.dask.fit(treers.DecisionTreeRegressor(), X, bad)
+    with pytest.raises(TypeError, match="y must be a Dask"):
+        treers.dask.fit(Regressor(), X, y)
+    with pytest.raises(ValueError, match=r"in partition 3, y is missing .* in row 5"):
+        treers.dask.fit(Regressor(), X, bad)
+
+
+@pytest.mark.parametrize("workers", [1, 2])
+def test_a_killed_worker_is_made_up_for(workers, monkeypatch):
+    """Dask starts another in its place, which with one worker is the only one."""
+    exchange, (X, y) = Crew.exchange, random_table(0, 2000, gaps=0.1)
+    model = small(Regressor, loss="huber", subsample=0.8)
+    with cluster(workers) as client:
+        victims = list(client.run(os.getpid).values())[:1]
+
+        def sabotage(crew, message):
+            if len(crew.log) == 70:
+                os.kill(victims.pop(), signal.SIGKILL)
+            return exchange(crew, message)
+
+        monkeypatch.setattr(Crew, "exchange", sabotage)
+        assert_same_fit(model, X, y, client=client)
+        assert not victims
+
+
+def test_a_fit_raises_when_no_worker_is_left(monkeypatch):
+    exchange, (X, y) = Crew.exchange, random_table(0, 2000)
+    monkeypatch.setattr("treers.dask._crew._WAIT_FOR_WORKERS", 1)
+    with cluster(1, memory_limit="2GB") as client:
+
+        def sabotage(crew, message):
+            if len(crew.log) == 9:
+                client.retire_workers(list(client.nthreads()), close_workers=True)
+                client.cluster.scale(0)
+            return exchange(crew, message)
+
+        monkeypatch.setattr("treers.dask._forest._COPIES", 100_000)
+        with pytest.raises(ValueError, match="needs the whole table in each worker"):
+            treers.dask.fit(treers.RandomForestRegressor(), cut(X, UNEVEN), cut(y, UNEVEN))
+        monkeypatch.setattr(Crew, "exchange", sabotage)
+        with pytest.raises(RuntimeError, match="no workers"):
+            treers.dask.fit(small(Regressor, n_estimators=5000), cut(X, UNEVEN), cut(y, UNEVEN))
