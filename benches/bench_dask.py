@@ -18,7 +18,7 @@ ROUNDS, LEAVES, COLUMNS = 100, 63, 28
 
 def table(rows, parts=10):
     random = da.random.default_rng(0)
-    X = random.standard_normal((rows, COLUMNS), np.float32, chunks=(rows // parts, -1))
+    X = random.standard_normal((rows, COLUMNS), chunks=(rows // parts, -1)).astype(np.float32)
     odds = sum(da.sin(X[:, at] * (1 + at % 3)) * X[:, at + 1] for at in range(0, COLUMNS, 2))
     return X, (odds + random.standard_normal(rows, chunks=rows // parts) > 0).astype(np.int32)
 

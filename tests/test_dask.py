@@ -2,7 +2,9 @@
 
 import os
 import signal
+import time
 
+import dask.dataframe as dd
 import numpy as np
 import pandas as pd
 import pytest
@@ -14,7 +16,7 @@ from clusters import cluster, cut
 from samples import assert_same_trees, mixed_frame, random_table, small
 from treers import GradientBoostingClassifier as Classifier
 from treers import GradientBoostingRegressor as Regressor
-from treers.dask._crew import Crew
+from treers.dask._crew import Crew, _Lost
 
 UNEVEN = [0, 1, 1, 300, 310, 1500]
 
@@ -63,6 +65,15 @@ def test_boosting_a_frame_sorted_by_label(client, class_weight):
     assert away.classes_.tolist() == ["c0", "c1", "c2"]
 
 
+def test_parquet_files(client, tmp_path):
+    X, y = mixed_frame(Regressor, rows=2000)
+    for start in range(0, 2000, 100):
+        X.assign(y=y)[start : start + 100].to_parquet(tmp_path / f"{start:04}.parquet")
+    table = dd.read_parquet(tmp_path)
+    away = treers.dask.fit(small(Regressor), table.drop(columns="y"), table.y)
+    assert_same_trees(away, small(Regressor).fit(X, y))
+
+
 def test_bin_edges_from_a_sample(client):
     X, y = random_table(0, 250_000, columns=3)
     X[:, 0] = np.arange(250_000) % 7 + 50 * (np.arange(250_000) == 5)
@@ -107,6 +118,10 @@ def test_refusals(client):
     X, bad = cut(X, UNEVEN), cut(np.where(np.arange(2000) == 305, np.nan, y), UNEVEN)
     with pytest.raises(TypeError, match="not DecisionTreeRegressor"):
         treers.dask.fit(treers.DecisionTreeRegressor(), X, bad)
+    frame = cut(pd.DataFrame({"x": y, "y": y}), [0, 1000])
+    fickle = frame.map_partitions(lambda rows: rows.sample(frac=1))
+    with pytest.raises(ValueError, match=r"rows changed|another order"):
+        treers.dask.fit(small(Regressor), fickle[["x"]], fickle.y)
     with pytest.raises(TypeError, match="y must be a Dask"):
         treers.dask.fit(Regressor(), X, y)
     with pytest.raises(ValueError, match=r"in partition 3, y is missing .* in row 5"):
@@ -118,7 +133,7 @@ def test_a_killed_worker_is_made_up_for(workers, monkeypatch):
     """Dask starts another in its place, which with one worker is the only one."""
     exchange, (X, y) = Crew.exchange, random_table(0, 2000, gaps=0.1)
     model = small(Regressor, loss="huber", subsample=0.8)
-    with cluster(workers) as client:
+    with cluster(workers, set_as_default=False) as client:
         victims = list(client.run(os.getpid).values())[:1]
 
         def sabotage(crew, message):
@@ -131,9 +146,28 @@ def test_a_killed_worker_is_made_up_for(workers, monkeypatch):
         assert not victims
 
 
+def test_two_workers_lost_at_once_after_one_has_answered(monkeypatch):
+    wait, (X, y) = Crew._await, random_table(0, 2000, gaps=0.1)
+    with cluster(2) as client:
+        victims = list(client.run(os.getpid).values())
+
+        def sabotage(crew, address, future):
+            answer = wait(crew, address, future)
+            if len(crew.log) == 8 and victims and address == list(crew.held)[-1]:
+                while victims:
+                    os.kill(victims.pop(), signal.SIGKILL)
+                time.sleep(0.5)
+                raise _Lost
+            return answer
+
+        monkeypatch.setattr(Crew, "_await", sabotage)
+        assert_same_fit(small(Regressor), X, y, client=client)
+        assert not victims
+
+
 def test_a_fit_raises_when_no_worker_is_left(monkeypatch):
     exchange, (X, y) = Crew.exchange, random_table(0, 2000)
-    monkeypatch.setattr("treers.dask._crew._WAIT_FOR_WORKERS", 1)
+    monkeypatch.setattr("treers.dask._cluster.PATIENCE", 1)
     with cluster(1, memory_limit="2GB") as client:
 
         def sabotage(crew, message):

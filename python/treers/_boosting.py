@@ -147,7 +147,10 @@ class GradientBoosting(Seeded):
         outputs = 1 if data.classes is None or len(data.classes) == 2 else len(data.classes)
         size = _race.Size(job.rows, data.schema.width, outputs)
         textbook = _TEXTBOOK | {"min_samples_leaf": min(20, max(1, job.rows // 20))}
-        automatic = [textbook | shape for shape in _race.shapes(size)] if races else [textbook]
+        given = {name: value for name in _TEXTBOOK if (value := getattr(self, name)) != "auto"}
+        automatic = (
+            [textbook | shape for shape in _race.shapes(size, given)] if races else [textbook]
+        )
         shapes = [self._choose(each, races or job.validated) for each in automatic]
         done = earlier.attributes["n_estimators_"] if earlier else 0
         check_more(shapes[0]["n_estimators"], done)
@@ -155,13 +158,10 @@ class GradientBoosting(Seeded):
         rules = [plans[0]["monotone"], plans[0]["interactions"]]
         if earlier and rules != earlier.private["constraints"]:
             raise ValueError("warm_start cannot change constraints, which earlier trees may break")
-        race = {
-            "race": {"shapes": plans}
-            | _race.rules(size, job.validated, self.learning_rate != "auto", job.seed)
-        }
+        race = _race.rules(size, job.validated, "learning_rate" in given, job.seed)
         plan = {
             "schema": {"levels": data.schema.level_counts(), "classes": None},
-            "method": race if races else {"textbook": plans[0]},
+            "method": {"race": race | {"shapes": plans}} if races else {"textbook": plans[0]},
             "n_jobs": self.n_jobs,
         }
         text = json.dumps(plan, default=lambda value: value.item())
@@ -171,7 +171,7 @@ class GradientBoosting(Seeded):
 
         rounds = len(model) // outputs
         attributes = data.attributes() | {
-            "params_": _race.describe(shapes, chosen, rounds) if races else shapes[0],
+            "params_": _race.describe(shapes, chosen, race, rounds) if races else shapes[0],
             "n_estimators_": rounds,
             "n_trees_per_iteration_": outputs,
         }

@@ -72,12 +72,14 @@ def census(
     table: _Table, columns: Sequence[int], first: int, total: int, max_bins: int | None
 ) -> list[tuple[_Floats, _Counts]]: ...
 def agree_bins(plan: str, censuses: Sequence[tuple[_Floats, _Counts]]) -> bytes: ...
-def serve(holders: Sequence[Holder], message: bytes, replay: bool, n_jobs: int) -> bytes: ...
+def serve(
+    holders: Sequence[Holder], message: bytes, replay: bool, n_jobs: int
+) -> NDArray[np.uint8]: ...
 def boost_away(
     plan: str,
     bins: bytes,
     sets: Sequence[tuple[int, bool]],
-    exchange: Callable[[bytes], list[bytes]],
+    exchange: Callable[[bytes], list[NDArray[np.uint8]]],
     progress: _Progress,
 ) -> tuple[Model, list[list[float]], list[tuple[float, int]]]: ...
 def draw_sample(

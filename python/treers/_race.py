@@ -21,6 +21,7 @@ _LARGE_SHAPES = [
     _shape(32, 0.2, 0.8, 10.0, 20, rounds=800, depth=5, level_l2=10.0),
     _shape(64, 0.15, 0.8, 5.0, 20, rounds=800, random_thresholds=True, singly=64, by_count=True),
 ]
+_MOST_SLOWDOWN = 50
 
 
 class Size(NamedTuple):
@@ -34,9 +35,17 @@ class Size(NamedTuple):
         return self.rows >= 10_000 and self.rows * self.columns * self.outputs >= 10_000_000
 
 
-def shapes(size: Size) -> list[dict[str, Any]]:
-    """The parameters of each shape of tree. `n_estimators` is its most rounds."""
-    return deepcopy(_LARGE_SHAPES if size.is_large else _SHAPES)
+def shapes(size: Size, given: dict[str, Any]) -> list[dict[str, Any]]:
+    """The parameters of each shape of tree, leaving room for those that the caller has `given`.
+
+    `n_estimators` is a shape's most rounds.
+    """
+    found = deepcopy(_LARGE_SHAPES if size.is_large else _SHAPES)
+    for shape in found:
+        slower = shape["learning_rate"] / given.get("learning_rate", shape["learning_rate"])
+        shape["n_estimators"] = round(shape["n_estimators"] * min(max(slower, 1), _MOST_SLOWDOWN))
+        shape["max_depth"] = None if "max_leaf_nodes" in given else shape["max_depth"]
+    return found
 
 
 def rules(size: Size, validated: bool, fixed_rate: bool, seed: int) -> dict[str, Any]:
@@ -62,12 +71,16 @@ def rules(size: Size, validated: bool, fixed_rate: bool, seed: int) -> dict[str,
 
 
 def describe(
-    shapes: list[dict[str, Any]], chosen: list[tuple[float, int]], rounds: int
+    shapes: list[dict[str, Any]], chosen: list[tuple[float, int]], race: dict[str, Any], rounds: int
 ) -> dict[str, Any]:
-    """Give the heaviest shape's parameters, and under "blend" those of each that was picked."""
-    each = [
-        shape | {"weight": weight, "n_estimators": best}
-        for shape, (weight, best) in zip(shapes, chosen, strict=True)
-    ]
-    leader = shapes[max(range(len(each)), key=lambda at: each[at]["weight"])]
-    return leader | {"n_estimators": rounds, "blend": [shape for shape in each if shape["weight"]]}
+    """Give the heaviest shape's parameters, and under "blend" those of each in the model."""
+    refit, blend = race["refit"] or {"rounds": 1, "rate": 1}, []
+    for shape, (weight, best) in zip(shapes, chosen, strict=True):
+        used = {
+            "n_estimators": int(best * refit["rounds"] + 0.5),
+            "learning_rate": shape["learning_rate"] * refit["rate"],
+        }
+        used |= {"validation_fraction": 1 / race["folds"][0][0]["slots"]} if race["folds"] else {}
+        blend += [shape | used | {"weight": weight}] if weight else []
+    leader = max(blend, key=lambda shape: shape["weight"])
+    return {name: leader[name] for name in shapes[0]} | {"n_estimators": rounds, "blend": blend}

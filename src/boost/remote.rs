@@ -24,7 +24,7 @@ use super::shard::{Measure, Order, Shard};
 use super::stored::{Stored, Survey};
 use crate::error::{Error, Result};
 use crate::job::{Job, Spares, lock};
-use crate::memory::zeroed;
+use crate::memory::provide;
 
 /// The training rows are set 0, and any validation rows set 1.
 const FIRST_FREE_SET: usize = 2;
@@ -55,8 +55,8 @@ pub enum Command<'a> {
     },
 }
 
-/// Sends a message to every holder, and returns their answers.
-pub type Exchange<'a> = &'a (dyn Fn(&[u8]) -> Result<Vec<Vec<u8>>> + Sync);
+/// Sends a message to every holder, and reports their answers.
+pub type Exchange<'a> = &'a (dyn Fn(&[u8], &mut dyn FnMut(&[u8])) -> Result<()> + Sync);
 
 /// The driver's end.
 pub struct Link<'a> {
@@ -80,14 +80,16 @@ pub fn decode<'a, T: Deserialize<'a>>(mut bytes: &'a [u8]) -> Result<Vec<T>> {
     Ok(items)
 }
 
-/// The sum of arrays, which come as bytes.
-fn merge<T: Pod + Add<Output = T>>(parts: &[Vec<u8>]) -> Result<Vec<T>> {
-    let mut sums: Vec<T> = zeroed(parts.iter().map(Vec::len).max().unwrap_or(0) / size_of::<T>())?;
-    for part in parts {
-        let terms = part.chunks_exact(size_of::<T>()).map(bytemuck::pod_read_unaligned::<T>);
-        sums.iter_mut().zip(terms).for_each(|(sum, term)| *sum = *sum + term);
-    }
-    Ok(sums)
+/// Adds an array that comes as bytes.
+pub fn add<T: Pod + Add<Output = T>>(sums: &mut [T], part: &[u8]) {
+    let terms = part.chunks_exact(size_of::<T>()).map(bytemuck::pod_read_unaligned::<T>);
+    sums.iter_mut().zip(terms).for_each(|(sum, term)| *sum = *sum + term);
+}
+
+fn extend<T: Pod + Add<Output = T>>(mut sums: Vec<T>, part: &[u8]) -> Vec<T> {
+    sums.resize(sums.len().max(part.len() / size_of::<T>()), T::zeroed());
+    add(&mut sums, part);
+    sums
 }
 
 impl<'a> Link<'a> {
@@ -107,17 +109,21 @@ impl<'a> Link<'a> {
         Ok(())
     }
 
-    fn send(&self, set: usize, question: &Command) -> Result<Vec<Vec<u8>>> {
+    pub fn ask(&self, set: usize, question: &Command, mut hear: impl FnMut(&[u8])) -> Result<()> {
         let waiting = &mut lock(&self.state).0;
-        (self.exchange)(&encode(std::mem::take(waiting), &(set, question))?)
+        (self.exchange)(&encode(std::mem::take(waiting), &(set, question))?, &mut hear)
     }
 
     pub fn sum<T: Pod + Add<Output = T>>(&self, set: usize, question: &Command) -> Result<Vec<T>> {
-        merge(&self.send(set, question)?)
+        let mut sums = Vec::new();
+        self.ask(set, question, |part| sums = extend(std::mem::take(&mut sums), part))?;
+        Ok(sums)
     }
 
     pub fn surveys(&self, set: usize, classes: usize) -> Result<Vec<Survey>> {
-        decode(&self.send(set, &Command::Survey(classes))?.concat())
+        let mut all = Vec::new();
+        self.ask(set, &Command::Survey(classes), |part| all.extend_from_slice(part))?;
+        decode(&all)
     }
 }
 
@@ -127,6 +133,8 @@ pub struct Holder {
     outputs: usize,
     sets: BTreeMap<usize, Shard>,
     candidates: BTreeMap<usize, Candidates>,
+    cells: Vec<Cell>,
+    scratch: Spares<histogram::Scratch>,
 }
 
 impl Holder {
@@ -140,18 +148,12 @@ impl Holder {
     ) -> Result<Self> {
         let stored = Stored::new(rows, 0..rows.table.shape().0, first, &binning, job)?;
         let sets = [(set, Shard::new(Arc::new(stored), outputs)?)].into();
-        Ok(Self { binning, outputs, sets, candidates: BTreeMap::new() })
+        let (candidates, cells, scratch) = Default::default();
+        Ok(Self { binning, outputs, sets, candidates, cells, scratch })
     }
 
-    /// Does nothing for a set that it has no part in. Histograms are skipped in a `replay`.
-    fn obey(
-        &mut self,
-        set: usize,
-        command: &Command,
-        replay: bool,
-        scratch: &Spares<histogram::Scratch>,
-        job: &Job,
-    ) -> Result<Vec<u8>> {
+    /// Does nothing for a set that it has no part in. Histograms are left to [`Self::sum`].
+    fn obey(&mut self, set: usize, command: &Command, job: &Job) -> Result<Vec<u8>> {
         let source = if let Command::Again(from) | Command::Select { from, .. } = command {
             *from
         } else {
@@ -179,17 +181,41 @@ impl Holder {
                     self.candidates.get_mut(&set).map(|own| own.tally(search)).transpose()?;
                 return Ok(bytes(&tally.unwrap_or_default()));
             }
-            Command::Step { splits, leaves, output, grid } => {
+            Command::Step { splits, .. } => {
                 splits.iter().for_each(|split| shard.split(split, binning));
-                let mut cells = zeroed(if replay { 0 } else { leaves.len() * binning.cells })?;
-                for (&leaf, out) in leaves.iter().zip(cells.chunks_mut(binning.cells)) {
-                    shard.sum((leaf, *output, *grid), binning, scratch, out, true, job)?;
-                }
-                return Ok(bytes(&cells));
+                return Ok(Vec::new());
             }
         };
         self.sets.insert(set, Shard::new(stored, self.outputs)?);
         Ok(Vec::new())
+    }
+
+    /// Adds the histograms that a step asks for to `sums`, one after another.
+    fn sum(
+        &mut self,
+        (set, step): &(usize, Command),
+        sums: &mut Vec<Cell>,
+        job: &Job,
+    ) -> Result<()> {
+        let (Command::Step { leaves, output, grid, .. }, Some(shard)) = (step, self.sets.get(set))
+        else {
+            return Ok(());
+        };
+        let binning = &self.binning;
+        provide(sums, leaves.len() * binning.cells)?;
+        provide(&mut self.cells, binning.cells)?;
+        for (&leaf, sums) in leaves.iter().zip(sums.chunks_mut(binning.cells)) {
+            shard.sum(
+                (leaf, *output, *grid),
+                binning,
+                &self.scratch,
+                &mut self.cells,
+                true,
+                job,
+            )?;
+            add(sums, bytemuck::cast_slice(&self.cells));
+        }
+        Ok(())
     }
 }
 
@@ -197,23 +223,46 @@ fn bytes<T: Pod>(items: &[T]) -> Vec<u8> {
     bytemuck::cast_slice(items).to_vec()
 }
 
-/// A worker's end: gives a message to its holders, and merges their answers.
+pub enum Answer {
+    Cells(Vec<Cell>),
+    Bytes(Vec<u8>),
+}
+
+/// A worker's end: gives a message to its holders, and merges their answers. A `replay` sums no
+/// histograms.
 pub fn serve(
-    holders: Vec<&mut Holder>,
+    mut holders: Vec<&mut Holder>,
     message: &[u8],
     replay: bool,
     job: &Job,
-) -> Result<Vec<u8>> {
-    let (commands, scratch) = (decode::<(usize, Command)>(message)?, Spares::default());
-    let answers = job.map(holders, |holder| {
-        commands.iter().try_fold(Vec::new(), |_, (set, command)| {
-            holder.obey(*set, command, replay, &scratch, job)
-        })
+) -> Result<Answer> {
+    let commands = decode::<(usize, Command)>(message)?;
+    let size = holders.len().div_ceil(job.threads).max(1);
+    let parts = job.map(holders.chunks_mut(size), |holders| {
+        let (mut answers, mut cells) = (Vec::new(), Vec::new());
+        for holder in holders {
+            let obey = |_, (set, command): &(usize, Command)| holder.obey(*set, command, job);
+            answers.push(commands.iter().try_fold(Vec::new(), obey)?);
+            commands
+                .last()
+                .filter(|_| !replay)
+                .map(|last| holder.sum(last, &mut cells, job))
+                .transpose()?;
+        }
+        Ok((answers, cells))
     })?;
-    Ok(match commands.last().map(|command| &command.1) {
-        Some(Command::Differentiate(_) | Command::LeafSums(_)) => bytes(&merge::<Exact>(&answers)?),
-        Some(Command::Tally(..)) => bytes(&merge::<u64>(&answers)?),
-        Some(Command::Step { .. }) => bytes(&merge::<Cell>(&answers)?),
-        _ => answers.concat(),
-    })
+    let (answers, cells): (Vec<_>, Vec<_>) = parts.into_iter().unzip();
+    let answers = answers.iter().flatten().map(Vec::as_slice);
+    Ok(Answer::Bytes(match commands.last().map(|command| &command.1) {
+        Some(Command::Step { .. }) => {
+            let cells =
+                cells.into_iter().reduce(|all, own| extend(all, bytemuck::cast_slice(&own)));
+            return Ok(Answer::Cells(cells.unwrap_or_default()));
+        }
+        Some(Command::Differentiate(_) | Command::LeafSums(_)) => {
+            bytes(&answers.fold(Vec::<Exact>::new(), extend))
+        }
+        Some(Command::Tally(..)) => bytes(&answers.fold(Vec::<u64>::new(), extend)),
+        _ => answers.flatten().copied().collect(),
+    }))
 }

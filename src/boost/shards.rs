@@ -13,7 +13,7 @@ use super::histogram::{self, Cell, Grid};
 use super::lists::Split;
 use super::loss::{Loss, Scaled};
 use super::quantiles::{Candidates, Search};
-use super::remote::{Command, Link};
+use super::remote::{self, Command, Link};
 use super::shard::{Measure, Order, Shard};
 use super::stored::{Stored, Survey};
 use crate::error::Result;
@@ -220,12 +220,13 @@ impl<'a> Shards<'a> {
             if leaves.is_empty() {
                 return link.tell(set, &Command::Step { splits, leaves, output, grid });
             }
-            let cells: Vec<Cell> =
-                link.sum(set, &Command::Step { splits, leaves, output, grid })?;
-            let outs = steps.iter_mut().flat_map(|step| &mut step.sum);
-            outs.zip(cells.chunks(binning.cells))
-                .for_each(|((_, out), cells)| out.copy_from_slice(cells));
-            return Ok(());
+            let mut outs: Vec<_> =
+                steps.iter_mut().flat_map(|step| &mut step.sum).map(|sum| &mut sum.1).collect();
+            outs.iter_mut().for_each(|out| out.fill(Cell::default()));
+            return link.ask(set, &Command::Step { splits, leaves, output, grid }, |answer| {
+                let parts = answer.chunks(binning.cells * size_of::<Cell>());
+                outs.iter_mut().zip(parts).for_each(|(out, part)| remote::add(out, part));
+            });
         }
         let [Step { split, rows, sum }] = steps else { unreachable!("shards here take one step") };
         let shared = *rows * binning.columns.len() + binning.cells >= LEAST_SHARED_WORK;

@@ -5,7 +5,6 @@ use std::sync::{Arc, OnceLock};
 use numpy::prelude::*;
 use numpy::{PyArray1, PyReadonlyArray1};
 use pyo3::prelude::*;
-use pyo3::pybacked::PyBackedBytes;
 use pyo3::types::PyBytes;
 
 use super::boost::{Fitted, Plan, relay};
@@ -100,11 +99,15 @@ pub fn serve<'py>(
     message: &[u8],
     replay: bool,
     n_jobs: isize,
-) -> PyResult<Bound<'py, PyBytes>> {
+) -> PyResult<Bound<'py, PyArray1<u8>>> {
     let holders = holders.iter_mut().map(|holder| &mut holder.0).collect();
     let answer = Call::quiet(Some(n_jobs), f64::INFINITY)
         .run(py, |job| remote::serve(holders, message, replay, job))?;
-    Ok(PyBytes::new(py, &answer))
+    // Dask sends an array without copying it.
+    Ok(match answer {
+        remote::Answer::Cells(cells) => PyArray1::from_slice(py, bytemuck::cast_slice(&cells)),
+        remote::Answer::Bytes(bytes) => bytes.into_pyarray(py),
+    })
 }
 
 /// Boosts on rows that workers hold. `sets` are the number of training rows, and any validation
@@ -120,11 +123,11 @@ pub fn boost_away(
 ) -> PyResult<Fitted> {
     let (Plan { schema, method, .. }, raised) = (&parse(plan)?, &OnceLock::new());
     let binning = &binning(bins, sets.first().map_or(0, |set| set.0))?;
-    let exchange = |message: &[u8]| {
+    let exchange = |message: &[u8], hear: &mut dyn FnMut(&[u8])| {
         relay(raised, |py| {
-            let answers: Vec<PyBackedBytes> =
+            let answers: Vec<PyReadonlyArray1<u8>> =
                 exchange.call1(py, (PyBytes::new(py, message),))?.extract(py)?;
-            Ok(answers.iter().map(|answer| answer.to_vec()).collect())
+            answers.iter().try_for_each(|answer| Ok(answer.as_slice().map(&mut *hear)?))
         })
     };
     // On the calling thread, Ctrl-C reaches a wait for the workers.

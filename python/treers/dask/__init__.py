@@ -1,17 +1,20 @@
 """Fit and predict on Dask arrays and data frames. It needs the `dask` extra."""
 
+from copy import copy
 from typing import Any, TypeVar
 
 import dask
 import dask.array
 import numpy as np
 from distributed import get_client
+from sklearn.utils.validation import check_is_fitted
 
 from .._boosting import GradientBoosting
 from .._ensemble import Ensemble
-from .._estimator import Estimator, from_bytes
+from .._estimator import Estimator
 from .._parameters import check
 from . import _boosting, _forest
+from ._cluster import whole
 from ._partitions import partitions
 
 __all__ = ["fit", "predict", "predict_proba"]
@@ -53,13 +56,15 @@ def fit(
     if X_val is None and (y_val is not None or sample_weight_val is not None):
         raise ValueError("y_val and sample_weight_val need X_val")
     client, sets = client or get_client(), [partitions(X, y, sample_weight, "")]
-    if isinstance(estimator, GradientBoosting):
-        sets += [] if X_val is None else [partitions(X_val, y_val, sample_weight_val, "_val")]
-        _boosting.fit(estimator, sets, client)
-    elif X_val is not None:
-        raise ValueError(f"{type(estimator).__name__} takes no X_val")
-    else:
-        _forest.fit(estimator, sets[0], client)
+    if X_val is not None:
+        if not isinstance(estimator, GradientBoosting):
+            raise ValueError(f"{type(estimator).__name__} takes no X_val")
+        sets.append(partitions(X_val, y_val, sample_weight_val, "_val"))
+    with client.as_current():
+        if isinstance(estimator, GradientBoosting):
+            _boosting.fit(estimator, sets, client)
+        else:
+            _forest.fit(estimator, sets[0], client)
     return estimator
 
 
@@ -84,16 +89,15 @@ def predict_proba(model: Any, X: Any) -> Any:
     """
     if not hasattr(model, "predict_proba"):
         raise TypeError(f"{type(model).__name__} has no predict_proba")
-    return _by_partition(
-        model, X, "predict_proba", np.zeros((0, len(model._fitted.attributes["classes_"])))
-    )
+    return _by_partition(model, X, "predict_proba", np.zeros((0, len(model.classes_))))
 
 
 def _by_partition(model: Any, X: Any, method: str, empty: Any) -> Any:
     if not (dask.is_dask_collection(X) and getattr(X, "ndim", 0) == 2):
         raise TypeError(f"X must be a Dask data frame or 2-D array, not a {type(X).__name__}")
+    check_is_fitted(model)
     # One task holds the model, so that each worker gets it once.
-    shared = dask.delayed(from_bytes, pure=False)(model._to_bytes())
+    shared = whole(copy(model))
     if not isinstance(X, dask.array.Array):
         meta = _labelled(empty, X._meta, model)
         return X.map_partitions(_on_frame, shared, method, meta=meta)

@@ -13,9 +13,10 @@ from .._core import Holder, agree_bins, boost_away, census
 from .._dataset import Dataset
 from .._parameters import draw_seed
 from .._values import Array
+from ._cluster import gather, whole
 from ._crew import Crew, Piece
 from ._partitions import Partition
-from ._reading import Recipe, Rows, gather, read, whole
+from ._reading import Recipe, Rows, read
 
 _Census = tuple[Array, Array]
 
@@ -45,7 +46,7 @@ def fit(estimator: GradientBoosting, sets: list[list[Partition]], client: Any) -
             for part, first, size in zip(each.parts, _firsts(each), each.sizes, strict=False)
         ]
         sizes = [(sum(each.sizes), each.recipe.top is not None) for each in every]
-        with closing(Crew(client, pieces)) as crew:
+        with closing(Crew(client, pieces, estimator.n_jobs)) as crew:
             return boost_away(plan, bins, sizes, crew.exchange, show)
 
     estimator._boost(Job(data, rows, len(sets) > 1, draw_seed(estimator.random_state), None, run))

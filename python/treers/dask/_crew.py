@@ -1,21 +1,19 @@
 """The workers of one fit, and the rebuilding of what a lost one held.
 
 Rows stay in a worker's own memory, where Dask neither moves nor spills them. An actor in each
-worker passes messages to them, straight from the client.
+worker passes the client's messages to them.
 """
 
-import time
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import dask
-from distributed import KilledWorker, get_worker
+from distributed import KilledWorker, LocalCluster, get_worker
 
 from .._core import Holder, serve
-from ._partitions import workers
+from .._values import Array
+from ._cluster import POLL, results, whole, workers
 
-# Seconds between looks at whether a silent worker is still there, and to wait for a new one.
-_POLL, _WAIT_FOR_WORKERS = 0.25, 15
 _MOST_LOSSES_IN_A_ROW = 3
 
 
@@ -30,11 +28,11 @@ class Piece(NamedTuple):
 class Agent:
     """Holds pieces in a worker, for as long as the client holds the actor."""
 
-    def __init__(self) -> None:
-        self.threads = get_worker().state.nthreads
+    def __init__(self, n_jobs: int | None) -> None:
+        self.threads = n_jobs or get_worker().state.nthreads
         self.holders: dict[int, Holder] = {}
 
-    def serve(self, message: bytes, pieces: list[int]) -> bytes:
+    def serve(self, message: bytes, pieces: list[int]) -> Array:
         return serve([self.holders[number] for number in pieces], message, False, self.threads)
 
 
@@ -57,22 +55,27 @@ class _Lost(Exception):
 
 
 class Crew:
-    def __init__(self, client: Any, pieces: list[Piece]) -> None:
-        self.client, self.pieces = client, pieces
+    def __init__(self, client: Any, pieces: list[Piece], n_jobs: int | None) -> None:
+        self.client, self.pieces, self.n_jobs = client, pieces, n_jobs
         # By address: each agent's future and actor, and the pieces that it holds.
         self.agents: dict[str, tuple[Any, Any]] = {}
         self.held: dict[str, list[int]] = {}
         # Every message that has been answered.
         self.log: list[bytes] = []
+        # Calls pass through the scheduler unless the client may go direct, as it can locally.
+        self._direct = client.direct_to_workers
+        if self._direct is None and isinstance(client.cluster, LocalCluster):
+            client.direct_to_workers = True
 
     def close(self) -> None:
+        self.client.direct_to_workers = self._direct
         self.client.cancel([future for future, _ in self.agents.values()])
 
-    def exchange(self, message: bytes) -> list[bytes]:
+    def exchange(self, message: bytes) -> list[Array]:
         """Get an answer to a message for every piece, once."""
         answers, waiting = [], set(range(len(self.pieces)))
         for _ in range(_MOST_LOSSES_IN_A_ROW + 1):
-            self._place()
+            self._place(message, waiting)
             asked = {address: [*waiting.intersection(own)] for address, own in self.held.items()}
             calls = [
                 (address, self._ask(address, message, own)) for address, own in asked.items() if own
@@ -83,7 +86,6 @@ class Crew:
                     waiting.difference_update(asked[address])
                 except _Lost:
                     self._forget(address)
-            # What a lost worker had already answered for is rebuilt with the next message.
             if not waiting:
                 self.log.append(message)
                 return answers
@@ -99,7 +101,7 @@ class Crew:
     def _await(self, address: str, future: Any) -> Any:
         while future is not None:
             try:
-                return future.result(timeout=_POLL)
+                return future.result(timeout=POLL)
             except TimeoutError:
                 if address not in self.client.nthreads():
                     break
@@ -116,8 +118,11 @@ class Crew:
         if agent := self.agents.pop(address, None):
             agent[0].cancel()
 
-    def _place(self) -> None:
-        """Give each piece that has no worker to the one with fewest rows."""
+    def _place(self, message: bytes, waiting: set[int]) -> None:
+        """Give each piece that has no worker to the one with fewest rows.
+
+        One that is not `waiting` had answered the `message` before it was lost, and replays it too.
+        """
         for _ in range(_MOST_LOSSES_IN_A_ROW + 1):
             if sum(map(len, self.held.values())) == len(self.pieces):
                 return
@@ -132,40 +137,37 @@ class Crew:
                 address = min(loads, key=loads.__getitem__)
                 loads[address] += self.pieces[number].rows
                 plan.setdefault(address, []).append(number)
-            for number, future in self._build(plan):
-                if (address := future.result()) in self.held:
+            logs = whole(self.log), whole([*self.log, message])
+            futures = self._build(plan, lambda number, logs=logs: logs[number not in waiting])
+            for number, address in zip(
+                futures, results(self.client, [*futures.values()]), strict=True
+            ):
+                if address in self.held:
                     self.held[address].append(number)
         raise RuntimeError("workers keep dying as they read X: give them more memory, or add some")
 
-    def _build(self, plan: dict[str, list[int]]) -> list[tuple[int, Any]]:
-        keys = {address: future.key for address, (future, _) in self.agents.items()}
-        keys, log = (dask.delayed(each, traverse=False) for each in (keys, self.log))
-        futures: list[tuple[int, Any]] = []
+    def _build(self, plan: dict[str, list[int]], log: Callable[..., Any]) -> dict[int, Any]:
+        keys = whole({address: future.key for address, (future, _) in self.agents.items()})
+        futures: dict[int, Any] = {}
         for address, numbers in plan.items():
+            pieces = [(at, self.pieces[at]) for at in numbers]
             tasks = [
-                dask.delayed(_deliver)(
-                    keys, at, log, self.pieces[at].make, *self.pieces[at].arguments
-                )
-                for at in numbers
+                dask.delayed(_deliver)(keys, at, log(at), own.make, *own.arguments)
+                for at, own in pieces
             ]
-            futures += zip(
-                numbers,
-                self.client.compute(tasks, workers=[address], allow_other_workers=True),
-                strict=True,
-            )
+            started = self.client.compute(tasks, workers=[address], allow_other_workers=True)
+            futures.update(zip(numbers, started, strict=True))
         return futures
 
     def _hire(self) -> None:
         """Forget the workers that have gone, and put an agent in each new one."""
-        deadline = time.monotonic() + _WAIT_FOR_WORKERS
-        while not self.client.nthreads() and time.monotonic() < deadline:
-            time.sleep(_POLL)
         present = workers(self.client)
-        for address in self.agents.keys() - present.keys():
+        for address in self.agents.keys() - self.client.nthreads().keys():
             self._forget(address)
         new = [address for address in present if address not in self.agents]
         futures = [
-            self.client.submit(Agent, actor=True, workers=[address], pure=False) for address in new
+            self.client.submit(Agent, self.n_jobs, actor=True, workers=[address], pure=False)
+            for address in new
         ]
         for address, future in zip(new, futures, strict=True):
             try:

@@ -12,8 +12,8 @@ from .._core import Model
 from .._ensemble import Ensemble
 from .._estimator import from_bytes
 from .._parameters import draw_seed
-from ._partitions import Partition, workers
-from ._reading import gather, whole
+from ._cluster import gather, whole, workers
+from ._partitions import Partition
 
 # The table's partitions, their copy in one piece, and its ranks and trees must fit together.
 _COPIES = 4

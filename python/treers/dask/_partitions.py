@@ -28,24 +28,19 @@ def partitions(X: Any, y: Any, weights: Any, suffix: str) -> list[Partition]:
     pieces = {name: _pieces(each, X) for name, each in given.items()}
     if len({len(each) for each in pieces.values()}) > 1:
         counts = ", ".join(f"{name} has {len(each)}" for name, each in pieces.items())
-        raise ValueError(f"the partitions must match, but {counts}")
+        raise ValueError(
+            f"the partitions must match, but {counts}: take them all from one frame, or persist it"
+        )
     return [Partition(*[*parts, None][:3]) for parts in zip(*pieces.values(), strict=True)]
 
 
 def _pieces(collection: Any, X: Any) -> list[Any]:
     if not isinstance(collection, dask.array.Array):
-        return list(collection.to_delayed())
+        # Optimising in full would join files, and more of them for y than for X.
+        return list(collection.simplify().to_delayed(optimize_graph=False))
     chunks: dict[int, Any] = {1: -1} if collection.numblocks[1:] > (1,) else {}
     # Sizes that are not known are NaN, and equal nothing.
     if isinstance(X, dask.array.Array) and collection.shape[0] - X.shape[0] == 0:
         chunks[0] = X.chunks[0]
     differs = any(collection.chunks[axis] != wanted for axis, wanted in chunks.items())
     return list((collection.rechunk(chunks) if differs else collection).to_delayed().ravel())
-
-
-def workers(client: Any) -> dict[str, Any]:
-    """Describe the workers that are there now, by address."""
-    found: dict[str, Any] = client.scheduler_info(n_workers=-1)["workers"]
-    if not found:
-        raise RuntimeError("the Dask cluster has no workers")
-    return found

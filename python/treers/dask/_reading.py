@@ -15,6 +15,7 @@ from .._dataset import Dataset, read_target
 from .._schema import PLAIN, Categories, Feature, Schema, column_label
 from .._target import exact_sum, read_labels, relative, weigh_classes
 from .._values import EMPTY, Array, Floats
+from ._cluster import gather, whole
 from ._partitions import Partition
 
 
@@ -51,6 +52,8 @@ class Recipe:
 
     def weighed(self, X: Any, y: Any, weights: Any) -> tuple[Dataset, Container]:
         container = open_container(X)
+        if hasattr(X, "iloc") and hasattr(y, "iloc") and _is_shuffled(X.index, y.index):
+            raise ValueError("a partition of y has its rows in another order than that of X")
         data = read_target(container.shape[0], y, weights, self.classify, self.suffix)
         data = data.recode(self.classes, "y_val has classes that y lacks").weigh(
             self.factors, self.heaviest
@@ -60,8 +63,9 @@ class Recipe:
         )
         return replace(data, weights=shares), container
 
-    def read(self, X: Any, y: Any, weights: Any) -> Dataset:
-        data, container = self.weighed(X, y, weights)
+    def read(self, fingerprint: int, *part: Any) -> Dataset:
+        data, container = self.weighed(*part)
+        _require_same(data.fingerprint() == fingerprint)
         data.schema, data.table = (
             self.schema,
             self.schema.encode(container, "the model", data.kept, True),
@@ -70,18 +74,22 @@ class Recipe:
         return data
 
 
+def _is_shuffled(first: Any, second: Any) -> bool:
+    return bool(not first.equals(second) and first.sort_values().equals(second.sort_values()))
+
+
+def _require_same(holds: bool) -> None:
+    if not holds:
+        raise ValueError("the rows changed when Dask made them again: persist or save the table")
+
+
 class Rows(NamedTuple):
-    """A set of rows: its partitions that have any, and how many each has."""
+    """A set of rows: its partitions that have any, each after its fingerprint, and their sizes."""
 
     recipe: Recipe
-    parts: list[Partition]
+    parts: list[tuple[Any, ...]]
     sizes: list[int]
     any_nonzero: bool
-
-
-def gather(client: Any, tasks: list[Any]) -> list[Any]:
-    found: list[Any] = client.gather(client.compute(tasks))
-    return found
 
 
 def _summarise_targets(recipe: Recipe, number: int, y: Any, weights: Any) -> Targets | None:
@@ -101,14 +109,17 @@ def _summarise_targets(recipe: Recipe, number: int, y: Any, weights: Any) -> Tar
     return Targets(data.classes, counts, lightest, heaviest, bool(data.target.any()))
 
 
-def _summarise_table(recipe: Recipe, categorical: Any, *part: Any) -> tuple[Schema | None, int]:
+def _summarise_table(
+    recipe: Recipe, categorical: Any, *part: Any
+) -> tuple[Schema | None, int, int, int]:
     data, container = recipe.weighed(*part)
     schema = (
         None
         if recipe.suffix
         else Schema.learn(container, categorical, Categories.OBSERVED, data.kept)[0]
     )
-    return schema, 0 if data.weights is None else exact_sum(data.weights)
+    weight = 0 if data.weights is None else exact_sum(data.weights)
+    return schema, weight, len(data.target), data.fingerprint()
 
 
 def read(client: Any, estimator: Any, parts: list[Partition], training: Recipe | None) -> Rows:
@@ -151,15 +162,12 @@ def read(client: Any, estimator: Any, parts: list[Partition], training: Recipe |
 
     categorical = whole(estimator.categorical_features)
     tasks = [dask.delayed(_summarise_table)(whole(recipe), categorical, *part) for part in parts]
-    schemas, sums = zip(*gather(client, tasks), strict=True)
+    schemas, sums, lengths, fingerprints = zip(*gather(client, tasks), strict=True)
+    _require_same([*lengths] == [*filter(None, sizes)])
     recipe.mean = sum(sums) / (sum(sizes) << 64)
     recipe.schema = training.schema if training else _merge(list(schemas), recipe.top is not None)
-    return Rows(recipe, parts, [size for size in sizes if size], bool(np.any(summary.any_nonzero)))
-
-
-def whole(value: Any) -> Any:
-    """Keep Dask from taking a value apart to look for tasks."""
-    return dask.delayed(value, traverse=False)
+    marked = [(own, *part) for own, part in zip(fingerprints, parts, strict=True)]
+    return Rows(recipe, marked, [*lengths], bool(np.any(summary.any_nonzero)))
 
 
 def _merge(schemas: list[Schema], weighted: bool) -> Schema:
