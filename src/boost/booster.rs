@@ -26,6 +26,9 @@ pub struct Booster<'a> {
     pub validation: Option<Scored<'a>>,
     pub base: Vec<f64>,
     pub trees: Vec<Arc<Tree>>,
+    pub rounds: usize,
+    /// Whether to build the trees, or only learn their losses.
+    pub keeps_trees: bool,
     /// The mean loss after each new round, in training and in validation.
     pub losses: [Vec<f64>; 2],
     schema: &'a Schema,
@@ -60,15 +63,13 @@ impl<'a> Booster<'a> {
             validation,
             base,
             trees,
+            rounds: 0,
+            keeps_trees: true,
             losses,
             schema,
             seed,
             grower,
         })
-    }
-
-    pub fn rounds(&self) -> usize {
-        self.trees.len() / self.base.len()
     }
 
     /// The weights of the rows in training and in validation.
@@ -77,11 +78,11 @@ impl<'a> Booster<'a> {
     }
 
     pub fn add_round(&mut self) -> Result<()> {
-        let round = self.rounds();
         for output in 0..self.base.len() {
-            let tree = self.add_tree(round, output)?;
-            self.trees.push(Arc::new(tree));
+            let tree = self.add_tree(self.rounds, output)?;
+            self.trees.extend(tree.map(Arc::new));
         }
+        self.rounds += 1;
         let latest = self.assess()?;
         self.losses.iter_mut().zip(latest).for_each(|(losses, loss)| losses.extend(loss));
         Ok(())
@@ -95,7 +96,7 @@ impl<'a> Booster<'a> {
     }
 
     /// Fits a tree to one output's gradients, and adds it to every row's score.
-    fn add_tree(&mut self, round: usize, output: usize) -> Result<Tree> {
+    fn add_tree(&mut self, round: usize, output: usize) -> Result<Option<Tree>> {
         let Self { params, loss, training, .. } = self;
         let (binning, mut random) =
             (training.shards.setting.binning, Random::new(self.seed, round as u64));
@@ -112,7 +113,10 @@ impl<'a> Booster<'a> {
         tree.place_missing(&weights);
         let (mut values, constrained) =
             training.steps(&tree, &limits, &weights, output, loss, params)?;
-        if !constrained && values.iter().all(|value| value.is_finite()) {
+        if !constrained
+            && !params.monotone.is_empty()
+            && values.iter().all(|value| value.is_finite())
+        {
             tree.constrain(&mut values, &weights, binning, params);
         }
         let longest = match loss.loss.link() {
@@ -138,6 +142,7 @@ impl<'a> Booster<'a> {
         // A custom loss is scaled afresh in each round, but gains must share one unit.
         let [_, gradient, hessian] = self.training.units;
         let unit = gradient / if self.params.newton { hessian } else { 1.0 } * gradient;
-        tree.finish(&values, &weights, (limits.grid, unit), binning, self.schema)
+        let finish = || tree.finish(&values, &weights, (limits.grid, unit), binning, self.schema);
+        self.keeps_trees.then(finish).transpose()
     }
 }

@@ -8,7 +8,7 @@ use std::cmp::Reverse;
 use std::collections::{BTreeMap, BinaryHeap};
 
 use fearless_simd::dispatch;
-use smallvec::SmallVec;
+use smallvec::{SmallVec, smallvec};
 
 use super::Params;
 use super::histogram::Cell;
@@ -81,10 +81,14 @@ impl<'a> Grower<'a> {
         let (mut splits, mut notes, mut leaves) = (Vec::new(), Vec::new(), vec![0]);
         self.enqueue(0, 0);
         while let Some(((_, Reverse(leaf)), at)) = self.queue.pop_last() {
-            shards.setting.job.check()?;
             let turns = most_leaves - leaves.len() - 1;
+            // A large step checks for itself.
+            if leaves.len() % 16 == 1 {
+                shards.setting.job.check()?;
+            }
             if self.nodes[at].children.is_none() {
-                let mut batch = if shards.are_away() { self.likely(turns) } else { Vec::new() };
+                let mut batch =
+                    if shards.are_away() { self.likely(turns) } else { SmallVec::new() };
                 batch.push(at);
                 self.expand(shards, output, limits, &batch, turns > 0)?;
             }
@@ -169,9 +173,9 @@ impl<'a> Grower<'a> {
     }
 
     /// The unsplit nodes among those that would get the next of the `turns`, if no better appeared.
-    fn likely(&self, turns: usize) -> Vec<usize> {
+    fn likely(&self, turns: usize) -> SmallVec<[usize; 1]> {
         let mut heap: BinaryHeap<_> = self.queue.iter().map(|(key, &at)| (key.0, at)).collect();
-        let mut found = Vec::new();
+        let mut found = SmallVec::new();
         for _ in 0..turns.div_ceil(2).min(MOST_AHEAD) {
             let Some((_, at)) = heap.pop() else { break };
             match self.nodes[at].children {
@@ -267,12 +271,12 @@ impl<'a> Grower<'a> {
     }
 
     /// Which of the table's columns a leaf may test, unless all.
-    fn allowed(&self, leaf: &Leaf, columns: usize) -> Option<Vec<bool>> {
+    fn allowed(&self, leaf: &Leaf, columns: usize) -> Option<SmallVec<[bool; 128]>> {
         let Params { interactions, pairwise, max_features, .. } = self.params;
         let holds_path =
             |group: &&Vec<usize>| leaf.path.iter().all(|column| group.contains(column));
-        let mut choice: Vec<_> = match leaf.path.len() {
-            2 if *pairwise => leaf.path.clone(),
+        let mut choice: SmallVec<[usize; 64]> = match leaf.path.len() {
+            2 if *pairwise => leaf.path[..].into(),
             1.. if !pairwise => interactions.iter().filter(holds_path).flatten().copied().collect(),
             _ if *max_features < 1.0 => (0..columns).collect(),
             _ => return None,
@@ -281,7 +285,7 @@ impl<'a> Grower<'a> {
         choice.dedup();
         let count = (max_features * choice.len() as f64 * (1.0 - 1e-12)).ceil() as usize;
         Random::new(leaf.seed, 0).shuffle(&mut choice, count);
-        let mut allowed = vec![false; columns];
+        let mut allowed = smallvec![false; columns];
         choice[..count].iter().for_each(|&column| allowed[column] = true);
         Some(allowed)
     }

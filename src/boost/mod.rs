@@ -220,18 +220,18 @@ fn run<'a>(
     let mut booster = Booster::new(task, params, 0, training, validation)?;
     // A first round is always kept, since a model needs a tree.
     let mut best = local.map_or(Ok(f64::INFINITY), |local| resume(&mut booster, local, job))?;
-    let (outputs, done) = (booster.base.len(), booster.rounds());
+    let (outputs, done) = (booster.base.len(), booster.rounds);
     let mut kept = done;
-    while booster.rounds() < params.n_estimators {
+    while booster.rounds < params.n_estimators {
         booster.add_round()?;
         job.advance(1.0);
         match (booster.losses[1].last(), params.patience) {
             (Some(&loss), Some(patience)) if loss >= best && kept > 0 => {
-                if booster.rounds() - kept >= patience {
+                if booster.rounds - kept >= patience {
                     break;
                 }
             }
-            (loss, _) => (kept, best) = (booster.rounds(), *loss.unwrap_or(&best)),
+            (loss, _) => (kept, best) = (booster.rounds, *loss.unwrap_or(&best)),
         }
     }
     let Booster { base, mut trees, mut losses, .. } = booster;
@@ -256,6 +256,7 @@ fn resume(booster: &mut Booster, local: &Local, job: &Job) -> Result<f64> {
         }
     }
     booster.trees.clone_from(&earlier.model.trees);
+    booster.rounds = booster.trees.len() / booster.base.len();
     let training = (&mut booster.training, local.training);
     for (scored, rows) in booster.validation.iter_mut().zip(local.validation).chain([training]) {
         scored.shards.set_scores(&earlier.raw(rows.table, job)?);

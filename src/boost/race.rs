@@ -83,7 +83,8 @@ pub fn run<'a>(
         let boosters = folds.iter().zip(1..).map(|((training, held), stream)| {
             Booster::new(task, params, stream, training.again()?, Some(held.again()?))
         });
-        let folds = boosters.collect::<Result<_>>()?;
+        let mut folds = boosters.collect::<Result<Vec<_>>>()?;
+        folds.iter_mut().for_each(|fold| fold.keeps_trees = race.refit.is_none());
         runners.push(Runner {
             params,
             folds,

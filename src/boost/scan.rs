@@ -20,6 +20,8 @@ const TIE: f64 = 1e-11;
 /// One of many levels needs this many events, expected or seen, to be ordered by its own step.
 /// Otherwise a rare class's few rows would each pick out their level.
 const LEAST_EVENTS: f64 = 2.5;
+/// With fewer levels, their counts tell nothing that their subsets do not.
+const LEAST_COUNTED_LEVELS: usize = 5;
 
 /// How a column's cut or subset is found, if not as the best of all.
 #[derive(Clone, Copy, Debug, Default, Deserialize)]
@@ -150,7 +152,7 @@ impl Scan<'_> {
     ) {
         let search = self.limits.search;
         if let Scale::Levels { .. } = column.scale {
-            if search.by_count && cells.len() > 5 {
+            if search.by_count && cells.len() > LEAST_COUNTED_LEVELS {
                 self.by_count(simd, at, cells);
             }
             if cells.len() > search.singly + 1 {

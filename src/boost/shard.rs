@@ -130,9 +130,14 @@ impl Shard {
             self.fitted.reset(len, |_| true);
             return Ok(());
         }
-        let drawn = |row| share > 0.0 && Random::new(seed, (first + row) as u64).unit() < share;
-        self.fitted.reset(if share > 0.0 { len } else { 0 }, drawn);
         let riders = self.riders.take().map_or_else(|| Lists::new(len), Ok)?;
+        if share <= 0.0 {
+            self.fitted.reset(0, |_| false);
+            self.riders.insert(riders).reset(len, |_| true);
+            return Ok(());
+        }
+        let drawn = |row| Random::new(seed, (first + row) as u64).unit() < share;
+        self.fitted.reset(len, drawn);
         self.riders.insert(riders).reset(len, |row| !drawn(row));
         Ok(())
     }

@@ -1,6 +1,6 @@
 """What a formula needs of the language that it is written in. Expressions are text."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -61,8 +61,8 @@ class Language:
     def known(self, column: Column) -> str:
         raise NotImplementedError
 
-    def tree(self, tree: Tree, values: Floats) -> list[str]:
-        """Each column of `values` at the leaf that a row reaches, in a tree that does not blend."""
+    def tree(self, tree: Tree, results: Callable[[int], list[str]]) -> list[str]:
+        """The `results` of the leaf that a row reaches, in a tree that does not blend."""
         raise NotImplementedError
 
     def exp(self, power: str) -> str:

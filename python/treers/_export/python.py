@@ -1,11 +1,11 @@
 """A model as Python source that needs only the standard library."""
 
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 from .._tree import Tree
-from .._values import TEXT, Floats
+from .._values import TEXT
 from .conditions import Column
 from .formula import formula
 from .language import Language, nesting_of
@@ -181,12 +181,8 @@ class _Python(Language):
             self.definitions.append(f"{name} = {self._set(column.levels)}")
         return f"{self.value(column)} in {self._level_sets[column]}"
 
-    def tree(self, tree: Tree, values: Floats) -> list[str]:
-        name, nesting, single = (
-            f"_tree_{len(self.definitions)}",
-            nesting_of(tree),
-            values.shape[1] == 1,
-        )
+    def tree(self, tree: Tree, results: Callable[[int], list[str]]) -> list[str]:
+        name, nesting, count = f"_tree_{len(self.definitions)}", nesting_of(tree), len(results(0))
         lines = [f"def {name}(x):"]
 
         def write(node: int, indent: str) -> None:
@@ -194,9 +190,9 @@ class _Python(Language):
             for test, holds, child in turnings:
                 lines.append(f"{indent}if {test}:" if holds else f"{indent}if not {test}:")
                 write(child, indent + "    ")
-            lines.append(f"{indent}return {', '.join(map(self.number, values[leaf]))}")
+            lines.append(f"{indent}return {', '.join(results(leaf))}")
 
         write(0, "    ")
         self.definitions.append("\n".join(lines))
         result = self.bind(f"{name}(x)")
-        return [result] if single else [f"{result}[{at}]" for at in range(values.shape[1])]
+        return [result] if count == 1 else [f"{result}[{at}]" for at in range(count)]

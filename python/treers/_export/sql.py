@@ -2,13 +2,13 @@
 
 import datetime as dt
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 import numpy as np
 
 from .._tree import Tree
-from .._values import DATE, DURATION, NUMBER, TEXT, ZONED_DATE, Floats
+from .._values import DATE, DURATION, NUMBER, TEXT, ZONED_DATE
 from .conditions import Column, Condition, as_text
 from .formula import formula
 from .language import Language, batches, nesting_of
@@ -184,7 +184,7 @@ class _Sql(Language):
         self.check_size(self._size)
         return super().part(condition)
 
-    def tree(self, tree: Tree, values: Floats) -> list[str]:
+    def tree(self, tree: Tree, results: Callable[[int], list[str]]) -> list[str]:
         nesting = nesting_of(tree)
 
         def write(node: int) -> list[str]:
@@ -194,7 +194,7 @@ class _Sql(Language):
                 for test, holds, child in turnings
             ]
             found = []
-            for at, value in enumerate(map(self.number, values[leaf])):
+            for at, value in enumerate(results(leaf)):
                 cases = [(test, each[at]) for test, each in below]
                 while cases and cases[-1][1] == value:
                     cases.pop()

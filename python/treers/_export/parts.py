@@ -1,0 +1,101 @@
+"""Expressions for the parts of Quinlan's models: blended trees, and rules."""
+
+from typing import Any
+
+import numpy as np
+
+from .._tree import Tree
+from .._values import Floats
+from .conditions import Condition
+from .language import Language
+
+# SQLite's parser takes about this much nesting. Deeper blends are partly multiplied out.
+_MOST_BRACKETS = 10
+
+
+def blend(language: Language, tree: Tree, values: Floats) -> list[str]:
+    """Each column of `values`, as a sum over branches of their parts of the row."""
+    visits = list(language.reading.walk(tree))
+    language.check_depth(tree.max_depth)
+    stride = 1 + tree.max_depth // _MOST_BRACKETS
+    # For each depth, the terms so far of the node that is open there, by column.
+    terms: list[dict[int, list[str]]] = [{} for _ in range(tree.max_depth + 1)]
+    for node, parent, depth, condition, _ in reversed(visits):
+        own, terms[depth] = terms[depth], {}
+        if not tree.n_children[node]:
+            own = {
+                at: [language.number(values[node, at])]
+                for at in np.flatnonzero(values[node]).tolist()
+            }
+        if condition is None:
+            break
+        part = language.bind(_part(language, tree, parent, node, condition))
+        for at, each in own.items():
+            each = each if depth % stride else [language.total(each)]
+            terms[depth - 1].setdefault(at, []).extend(f"{part} * {term}" for term in each)
+    return [language.bind(f"({language.total(own.get(at, []))})") for at in range(values.shape[1])]
+
+
+def _part(language: Language, tree: Tree, node: int, child: int, condition: Condition) -> str:
+    hard = language.part(condition)
+    if (bounds := tree.soft_bounds.get(node)) is None:
+        return hard
+    x, cut = language.value(condition._column), float(tree.threshold[node])
+    half, sign = language.number(0.5), "-+"[child - tree.first_child[node]]
+    cases = [
+        (
+            f"{x} > {language.number(low)} {language.AND} {x} <= {language.number(high)}",
+            f"{half} {sign} ({x} - {language.number(cut)}) / {language.number(2 * (high - low))}",
+        )
+        for low, high in ((bounds[0], cut), (cut, bounds[1]))
+        if low < high
+    ]
+    return language.first(cases, hard)
+
+
+def _cover(language: Language, rule: dict[str, Any]) -> str:
+    return language.bind(language.product(map(language.part, language.reading.conditions(rule))))
+
+
+def claims(language: Language, rules: list[dict[str, Any]]) -> dict[int, str]:
+    """What an ordered list of rules gives each class."""
+    covers = [_cover(language, rule) for rule in rules]
+
+    # Halving the list keeps the nesting and the size low.
+    def between(start: int, stop: int) -> dict[int, str]:
+        if stop - start == 1:
+            shares = {each["class"]: each["share"] for each in rules[start]["shares"]}
+            return {at: f"{covers[start]} * {language.number(own)}" for at, own in shares.items()}
+        middle = (start + stop) // 2
+        left = language.bind(language.product(f"(1 - {cover})" for cover in covers[start:middle]))
+        first = between(start, middle)
+        then = {at: f"{left} * {term}" for at, term in between(middle, stop).items()}
+        return {
+            at: language.total(own[at] for own in (first, then) if at in own) for at in first | then
+        }
+
+    return between(0, len(rules))
+
+
+def ballot(language: Language, rule_set: dict[str, Any]) -> tuple[str, list[str], list[str]]:
+    """The number of a rule set's class, and each class's confidence if it wins and if it loses."""
+    rules, number = sorted(rule_set["rules"], key=lambda rule: rule["weight"]), language.number
+    covers = [_cover(language, rule) for rule in rules]
+    fired, totals, high, low = language.bind(language.total(covers)), [], [], []
+    for at in range(len(language.reading.classes)):
+        pairs = zip(covers, rules, strict=True)
+        own = [(cover, rule["confidence"]) for cover, rule in pairs if rule["class"] == at]
+        votes = language.total(f"{cover} * {round(1000 * vote)}" for cover, vote in own)
+        totals.append(language.bind(votes))
+        specific = language.first(
+            [(f"{cover} > 0", number(vote)) for cover, vote in own], number(0)
+        )
+        figures = [f"{totals[at]} / ({number(1000)} * {fired})", specific]
+        high.append(
+            language.first([(f"{fired} > 0", language.extreme(figures, True))], number(0.5))
+        )
+        low.append(
+            language.first([(f"{fired} > 0", language.extreme(figures, False))], number(0.5))
+        )
+    order = language.reading.tie_order(rule_set["default"])
+    return language.bind(language.best([totals[at] for at in order], [*map(str, order)])), high, low
