@@ -40,8 +40,8 @@ def fit(
     >>> import dask.array as da, distributed, treers.dask
     >>> X = da.arange(40, chunks=10)[:, None]
     >>> model = treers.GradientBoostingClassifier(n_estimators=5)
-    >>> quiet = {"scheduler_kwargs": {"dashboard": False, "dashboard_address": "127.0.0.1:0"}}
-    >>> with distributed.Client(n_workers=1, processes=False, host="127.0.0.1", **quiet):
+    >>> local = {"n_workers": 1, "host": "127.0.0.1", "dashboard_address": None}
+    >>> with distributed.Client(scheduler_kwargs={"dashboard_address": "127.0.0.1:0"}, **local):
     ...     treers.dask.fit(model, X, X[:, 0] > 19).predict([[3], [33]])
     array([False,  True])
     """
