@@ -4,7 +4,7 @@
 //! rows are divided.
 
 mod binned;
-pub(crate) mod binning;
+pub mod binning;
 mod booster;
 mod exact;
 mod finish;
@@ -15,7 +15,7 @@ mod lists;
 mod loss;
 mod quantiles;
 mod race;
-pub(crate) mod remote;
+pub mod remote;
 mod scan;
 mod scored;
 mod shard;
