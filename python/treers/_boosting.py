@@ -12,7 +12,7 @@ import numpy as np
 from . import _constraints, _race
 from ._cart import DecisionTreeRegressor
 from ._core import Model, boost_gradients
-from ._dataset import Dataset, HoldOut
+from ._dataset import Dataset, HoldOut, check_validation
 from ._ensemble import TREE_COUNT
 from ._estimator import Fitted, Seeded, view
 from ._parameters import (
@@ -114,8 +114,7 @@ class GradientBoosting(Seeded):
         if earlier and self.n_estimators == "auto":
             done = earlier.attributes["n_estimators_"]
             raise ValueError(f"warm_start needs n_estimators above the {done} rounds so far")
-        if X_val is None and (y_val is not None or sample_weight_val is not None):
-            raise ValueError("y_val and sample_weight_val need X_val")
+        check_validation(X_val, y_val, sample_weight_val)
         share = self._choose(_TEXTBOOK, True)["validation_fraction"]
         hold_out = HoldOut(share, seed) if X_val is None and self._holds_out() else None
         data = self._read_dataset(X, y, sample_weight, earlier=earlier, hold_out=hold_out)

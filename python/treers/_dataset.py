@@ -113,6 +113,11 @@ class Dataset:
         return self
 
 
+def check_validation(X_val: Any, y_val: Any, sample_weight_val: Any) -> None:
+    if X_val is None and (y_val is not None or sample_weight_val is not None):
+        raise ValueError("y_val and sample_weight_val need X_val")
+
+
 def _read_target(
     container: Container, y: Any, sample_weight: Any, classify: bool, suffix: str
 ) -> Dataset:

@@ -10,6 +10,7 @@ from distributed import get_client
 from sklearn.utils.validation import check_is_fitted
 
 from .._boosting import GradientBoosting
+from .._dataset import check_validation
 from .._ensemble import Ensemble
 from .._estimator import Estimator
 from .._parameters import check
@@ -53,8 +54,7 @@ def fit(
     check(estimator)
     if estimator.warm_start and estimator.__sklearn_is_fitted__():
         raise ValueError("treers.dask.fit cannot go on from an earlier fit: set warm_start=False")
-    if X_val is None and (y_val is not None or sample_weight_val is not None):
-        raise ValueError("y_val and sample_weight_val need X_val")
+    check_validation(X_val, y_val, sample_weight_val)
     client, sets = client or get_client(), [partitions(X, y, sample_weight, "")]
     if X_val is not None:
         if not isinstance(estimator, GradientBoosting):
