@@ -105,6 +105,8 @@ def _read_pandas(series: Any, label: str, as_category: bool) -> Numbers | Coded:
     if dtype.name == "category":
         coded = _code(series.array.codes, dtype.categories.tolist(), label, True, dtype.ordered)
         return coded._replace(listed=True)
+    if dtype.name.startswith("Sparse"):
+        return _read_array(np.asarray(series), label, as_category)
     if dtype.kind == "M":
         return Numbers(ZONED_DATE, as_seconds(series.dt.tz_convert(None).to_numpy()))
     if dtype.name.startswith("period"):
@@ -136,6 +138,11 @@ def _read_series(series: nw.Series[Any], label: str, as_category: bool) -> Numbe
         coded = series.replace_strict(cells, range(len(cells)), return_dtype=nw.Int64)
         coded = coded.cast(nw.Int64)  # Replacing nothing leaves the type as it was.
         return _code(coded.fill_null(-1).to_numpy(), cells, label, declared, ordered)
+    if dtype.is_integer() and series.implementation.is_pyarrow():
+        # Arrow rounds integers beyond 2**53 only if told that it may.
+        return Numbers(
+            NUMBER, as_floats(np.asarray(series.to_native().cast("float64", safe=False)))
+        )
     if dtype == nw.Boolean or dtype.is_integer():
         series = series.cast(nw.Float64)
     elif not (dtype.is_float() or dtype in (nw.Date, nw.Datetime, nw.Duration)):

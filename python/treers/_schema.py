@@ -10,7 +10,7 @@ import numpy as np
 
 from ._columns import Coded, Numbers, read_column
 from ._containers import Container, Table, open_container
-from ._values import EMPTY, NUMBER, TEXT, Array, Level, as_array, factorize
+from ._values import EMPTY, NUMBER, TEXT, Array, Level, factorize, is_long
 
 _FLOATS = (np.dtype(np.float64), np.dtype(np.float32))
 
@@ -36,6 +36,7 @@ class Feature:
 
     def __post_init__(self) -> None:
         self._codes = {level: code for code, level in enumerate(self.levels or ())}
+        self._long = self.kind == NUMBER and any(map(is_long, self._codes))
 
     def encode(self, column: Numbers | Coded, label: str) -> Array:
         cells = column.values if isinstance(column, Numbers) else column.codes
@@ -46,6 +47,11 @@ class Feature:
         if self.levels is None:
             return cells if isinstance(column, Numbers) else column.lookup(column.levels)
         column = _as_coded(column)
+        if self._long and any(isinstance(each, float) and is_long(each) for each in column.levels):
+            raise ValueError(
+                f"{label} holds categories beyond 2**53 as floats, which lose their last digits. "
+                "A gap turns integers into floats: read the column as nullable integers or as text."
+            )
         return column.lookup([self._codes.get(level, np.nan) for level in column.levels])
 
 
@@ -101,8 +107,8 @@ def _choose(wanted: Any, table: Container) -> set[int]:
     """Find the positions of the columns that `categorical_features` names."""
     if wanted is None or isinstance(wanted, str):
         return set()
-    width, items = table.shape[1], as_array(list(wanted)).tolist()
-    if items and all(isinstance(item, bool) for item in items):
+    width, items = table.shape[1], list(wanted)
+    if items and all(isinstance(item, bool | np.bool_) for item in items):
         if len(items) != width:
             raise ValueError(f"categorical_features is a mask of {len(items)}, for {width} columns")
         return set(np.flatnonzero(items).tolist())
@@ -187,8 +193,11 @@ class Schema:
         columns = {}
         for at in self.features if table.numeric() else range(self.width):
             feature, label = self.features.get(at, PLAIN), column_label(self.names, at)
-            column = read_column(table.column(at), label, feature.levels is not None)
-            columns[at] = feature.encode(column, label)
+            if feature.kind == EMPTY:
+                columns[at] = np.full(table.shape[0], np.nan)
+            else:
+                column = read_column(table.column(at), label, feature.levels is not None)
+                columns[at] = feature.encode(column, label)
         return table.assemble(columns, rows, by_column)
 
     def level_counts(self) -> list[int | None]:

@@ -46,6 +46,11 @@ def _is_rounded(array: Array) -> bool:
     return array.dtype.kind == "f" and bool((abs(array) > 2**53).any())
 
 
+def is_long(level: Any) -> bool:
+    """Say whether a number is of a size that an integer holds exactly, but a float may not."""
+    return bool(2**53 <= abs(level) <= 2**64)
+
+
 def as_floats(array: Array) -> Array:
     """Return native, aligned floats: the array itself if it is that, and else the shortest."""
     short = array.itemsize <= (4 if array.dtype.kind == "f" else 2)
@@ -77,20 +82,26 @@ def interpret(value: Any) -> tuple[str, Level] | None:
     if isinstance(value, Integral | np.bool_):
         return NUMBER, int(value)
     if isinstance(value, Real | Decimal):
-        return NUMBER, float(value)
+        # Databases export long ids as decimals.
+        whole = isinstance(value, Decimal) and is_long(float(value)) and value == int(value)
+        return NUMBER, int(value) if whole else float(value)
+    if type(value).__name__ == "Period":
+        return _interpret_time(value.start_time)
     return None
 
 
 def _interpret_time(value: Any) -> tuple[str, float]:
     kind = DATE if isinstance(value, dt.date | np.datetime64) else DURATION
+    offset = None
     if isinstance(value, dt.time):
         value = dt.datetime.combine(dt.date.min, value, tzinfo=None) - dt.datetime.min
     elif getattr(value, "tzinfo", None) is not None:
-        kind, value = ZONED_DATE, value.astimezone(dt.UTC).replace(tzinfo=None)
+        kind, offset, value = ZONED_DATE, value.utcoffset(), value.replace(tzinfo=None)
     # pandas' subclasses keep their nanoseconds only through their own conversion.
     value = value.to_numpy() if hasattr(value, "to_numpy") else value
     times = np.array([np.timedelta64(value) if kind == DURATION else np.datetime64(value)])
-    return kind, float(as_seconds(times)[0])
+    # NumPy moves to UTC, since a date such as 9999-12-31 could leave Python's range.
+    return kind, float(as_seconds(times - np.timedelta64(offset) if offset else times)[0])
 
 
 def factorize(array: Array) -> tuple[Array, list[Any]]:
