@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Sequence
+from numbers import Integral
 from typing import Any, TypeAlias
 
 import narwhals.stable.v2 as nw
@@ -12,6 +13,17 @@ from ._values import Array, Level, as_array, as_floats
 
 # What the core reads: a matrix, a list of columns, or a compressed matrix.
 Table: TypeAlias = Array | list[Array] | tuple[Any, ...]
+
+
+def as_name(name: Any) -> Level:
+    """Keep a column's name if it is text or an integer. Spell out others, such as tuples."""
+    return (
+        name
+        if isinstance(name, str | int)
+        else int(name)
+        if isinstance(name, Integral)
+        else str(name)
+    )
 
 
 class Container:
@@ -54,7 +66,7 @@ class Container:
 class Frame(Container):
     def __init__(self, data: Any, names: Sequence[Any]) -> None:
         super().__init__(data)
-        self.names = [name if isinstance(name, str | int) else str(name) for name in names]
+        self.names = list(map(as_name, names))
         self.series: list[Any] = []
 
     def column(self, at: int) -> Any:
@@ -76,14 +88,23 @@ class Frame(Container):
     def select(self, names: Sequence[Level]) -> Container:
         own = self.names or []
         counts = Counter(own)
-        if absent := [name for name in names if name not in counts]:
-            raise ValueError(f"X lacks columns that the model was fitted on: {absent[:20]}")
+        if any(name not in counts for name in names):
+            names = self._respell(names)
         if repeated := [name for name in dict.fromkeys(names) if counts[name] > 1]:
             raise ValueError(f"X has duplicate column names: {repeated[:20]}")
         if own == names:
             return self
         positions = {name: at for at, name in enumerate(own)}
         return type(self)(self.take([positions[name] for name in names], names), names)
+
+    def _respell(self, names: Sequence[Level]) -> list[Level]:
+        """Spell `names` as this frame does, since files turn the name 0 into "0"."""
+        own, wanted = set(self.names or ()), set(names)
+        spare = {str(name): name for name in self.names or () if name not in wanted}
+        if absent := [name for name in names if name not in own and str(name) not in spare]:
+            others = f". Its other columns are {list(spare.values())[:20]}" if spare else ""
+            raise ValueError(f"X lacks columns that the model was fitted on: {absent[:20]}{others}")
+        return [name if name in own else spare[str(name)] for name in names]
 
 
 class PandasFrame(Frame):
@@ -143,4 +164,7 @@ def open_container(X: Any) -> Container:
         return Frame(X, X.columns)
     if nw.dependencies.is_polars_lazyframe(X):
         raise TypeError("X is a lazy frame: pass X.collect()")
-    return Container(as_array(X))
+    array = as_array(X)
+    if array.ndim == 0 and array.dtype == object:
+        raise ValueError(f"X is a {type(X).__name__}: pass a frame, an array or a list of rows")
+    return Container(array)

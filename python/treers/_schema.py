@@ -1,15 +1,15 @@
 """The one table reader: what a fit learns about its columns, and how tables become floats."""
 
+import re
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 from enum import Enum, auto
-from numbers import Integral
 from typing import Any
 
 import numpy as np
 
 from ._columns import Coded, Numbers, read_column
-from ._containers import Container, Table, open_container
+from ._containers import Container, Table, as_name, open_container
 from ._values import EMPTY, NUMBER, TEXT, Array, Level, factorize, is_long
 
 _FLOATS = (np.dtype(np.float64), np.dtype(np.float32))
@@ -43,7 +43,11 @@ class Feature:
         if self.kind == EMPTY or (column.kind != self.kind and _is_empty(column, None)):
             return np.full(len(cells), np.nan)
         if column.kind != self.kind:
-            raise ValueError(f"{label} held {self.kind} in training, but now holds {column.kind}")
+            raise ValueError(
+                f"{label} held {self.kind} in training, but now holds {column.kind}"
+                f"{_example(column)}. Readers infer each file's types from its own rows: give "
+                "the column the type that it had in training."
+            )
         if self.levels is None:
             return cells if isinstance(column, Numbers) else column.lookup(column.levels)
         column = _as_coded(column)
@@ -64,6 +68,15 @@ def _as_coded(column: Numbers | Coded) -> Coded:
     codes, cells = factorize(column.values)
     codes[np.isnan(column.values)] = -1
     return Coded(column.kind, codes, [float(cell) for cell in cells], True, False)
+
+
+def _example(column: Numbers | Coded) -> str:
+    """Quote a cell of text: if there is one, a cell that keeps the column from being numbers."""
+    if column.kind != TEXT or not isinstance(column, Coded):
+        return ""
+    cells = [str(column.levels[code]) for code in np.unique(column.codes) if code >= 0]
+    odd = (cell for cell in cells if not re.fullmatch(r"[-+]?\d*\.?\d+", cell))
+    return f", such as {next(odd, cells[0])!r}"
 
 
 def _is_empty(column: Numbers | Coded, rows: Array | None) -> bool:
@@ -117,10 +130,19 @@ def _choose(wanted: Any, table: Container) -> set[int]:
 
 def locate(items: Iterable[Any], names: list[Level] | None, width: int, owner: str) -> list[int]:
     """Turn columns' names or positions into positions."""
-    positions = {name: at for at, name in enumerate(names or ())}
+    positions: dict[Level, int] = {str(name): at for at, name in enumerate(names or ())}
+    positions.update((name, at) for at, name in enumerate(names or ()))
     found = []
     for item in items:
-        at = int(item) if isinstance(item, Integral) else positions.get(item, width)
+        name = as_name(item)
+        at = positions.get(name, width)
+        if isinstance(name, int) and -width <= name < width:
+            if at not in (width, name % width):
+                raise ValueError(
+                    f"{owner} has {name}, which is one column's position and another's name: "
+                    f"write '{name}' for the name, or {name % width - width} for the position"
+                )
+            at = name
         if not -width <= at < width:
             raise ValueError(f"{owner} has {item!r}, which is not a column of X")
         found.append(at % width)
