@@ -10,6 +10,7 @@ import numpy as np
 
 from ._columns import Coded, Numbers, read_column
 from ._containers import Container, Table, as_name, open_container
+from ._indexes import SAVED_INDEX, warn_if_row_labels
 from ._values import EMPTY, NUMBER, TEXT, Array, Level, factorize, is_long
 
 _FLOATS = (np.dtype(np.float64), np.dtype(np.float32))
@@ -179,6 +180,9 @@ class Schema:
             columns[at] = feature.encode(column, label)
             if feature != PLAIN:
                 schema.features[at] = feature
+        for at, name in enumerate(schema.names or ()):
+            if SAVED_INDEX.fullmatch(str(name)):
+                warn_if_row_labels(name, columns[at] if at in columns else table.column(at))
         cells = table.assemble(columns, rows, by_column=True)
         schema.gaps = _find_gaps(cells)
         return schema, cells

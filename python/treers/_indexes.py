@@ -1,0 +1,54 @@
+"""Warnings about pandas indexes, which play no part in a fit.
+
+They are not errors, since the tables may be right. Resetting the index of one shuffled argument
+looks just like shuffling only one, and scikit-learn's permutation test shuffles `y` on purpose.
+"""
+
+import re
+import warnings
+from typing import Any
+
+import narwhals.stable.v2 as nw
+import numpy as np
+
+from ._values import Array, Level
+
+# What pandas calls an index column that it reads back, what Arrow calls one, and what Polars does.
+SAVED_INDEX = re.compile(r"Unnamed: 0(\.\d+)?|__index_level_\d+__|")
+
+
+def warn_if_shuffled(arguments: dict[str, Any]) -> None:
+    """Warn of arguments, given by name, whose indexes hold the same labels in different orders."""
+    indexes = [
+        (name, value.index)
+        for name, value in arguments.items()
+        if nw.dependencies.is_pandas_dataframe(value) or nw.dependencies.is_pandas_series(value)
+    ]
+    for name, index in indexes[1:]:
+        first, first_index = indexes[0]
+        if _is_shuffled(first_index, index):
+            warnings.warn(
+                f"{name} has the index of {first} in another order, but rows are matched by "
+                f"position. To match them by index, pass {name}.loc[{first}.index]. If their "
+                f"order is right, pass {name}.to_numpy().",
+                stacklevel=2,
+            )
+
+
+def _is_shuffled(first: Any, second: Any) -> bool:
+    if len(first) != len(second) or first.nlevels != second.nlevels or first.equals(second):
+        return False
+    if not (first.isin(second).all() and second.isin(first).all()):
+        return False
+    # The same labels in the same order are unequal if their dtypes differ.
+    return not first.astype(object).equals(second.astype(object))
+
+
+def warn_if_row_labels(name: Level, values: Array) -> None:
+    """Warn if a column named like an index labels the rows, as trees would learn their order."""
+    if len(np.unique(values)) == len(values) > 1:
+        warnings.warn(
+            f"column {name!r} looks like a saved index, but is used as a feature. Drop it, or "
+            "rename it to keep it.",
+            stacklevel=2,
+        )
