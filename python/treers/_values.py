@@ -81,10 +81,11 @@ def interpret(value: Any) -> tuple[str, Level] | None:
         return _interpret_time(value)
     if isinstance(value, Integral | np.bool_):
         return NUMBER, int(value)
+    # Databases export long ids as decimals.
+    if isinstance(value, Decimal) and is_long(float(value)) and value == int(value):
+        return NUMBER, int(value)
     if isinstance(value, Real | Decimal):
-        # Databases export long ids as decimals.
-        whole = isinstance(value, Decimal) and is_long(float(value)) and value == int(value)
-        return NUMBER, int(value) if whole else float(value)
+        return NUMBER, float(value)
     if type(value).__name__ == "Period":
         return _interpret_time(value.start_time)
     return None
