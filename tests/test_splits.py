@@ -65,6 +65,16 @@ def test_cuts_are_optimal(criterion, classes, seed):
     assert_no_better(model.fit(X, y, weights), X, y, weights, candidates)
 
 
+@pytest.mark.parametrize("seed", range(12))
+def test_the_bound_on_entropy_hides_no_best_cut(seed):
+    random = np.random.default_rng(seed)
+    x, weights = random.random(1500), random_weights(random, 1500)
+    chances = random.choice([0.01, 0.5]) + random.choice([0, 0.05, 0.4]) * (x > random.random())
+    y = (random.random(1500) < chances).astype(int)
+    model = tree_for("entropy", max_depth=1).fit(x[:, None], y, weights)
+    assert_no_better(model, x[:, None], y, weights, [x <= value for value in x])
+
+
 @every_task
 @pytest.mark.parametrize("seed", range(12))
 def test_subsets_are_optimal(criterion, classes, seed):

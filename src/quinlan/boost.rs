@@ -41,7 +41,7 @@ pub fn fit(mut grower: Grower, cases: Vec<Case>) -> Result<(Combine, Vec<Arc<Tre
         if params.rules {
             sets.push(grower.rule_set(&root, &cases)?);
         } else {
-            trees.push(Arc::new(learner.finish(&root)?));
+            trees.push(Arc::new(learner.finish(&root, grower.job)?));
         }
         if kept == 0 {
             let nodes = root.preorder()?;

@@ -1,10 +1,10 @@
 //! Which column's test a node takes.
 
-use fearless_simd::dispatch;
+use fearless_simd::{Simd, dispatch};
 
 use super::cases::{Case, Counts};
 use super::constants::*;
-use super::cuts::Summary;
+use super::cuts::{Cutter, Summary};
 use super::grow::Grower;
 use super::levels::Levels;
 use super::node::Test;
@@ -17,7 +17,9 @@ use crate::memory::with_capacity;
 const LEAST_SHARED_CELLS: usize = 1 << 15;
 
 pub struct Offer {
+    /// A cut's threshold is found only if it wins, between its key and the next one `above` it.
     pub test: Test,
+    pub above: u32,
     /// In bits for each of the node's cases, less any charge for choosing the test.
     pub gain: f64,
     /// The entropy of the branches' weights, with the missing values as one more.
@@ -77,7 +79,7 @@ impl Grower<'_> {
             Algorithm::C45 | Algorithm::Part => self.by_gain_ratio(offers),
             Algorithm::C50 => self.by_ratio_and_size(offers, counts),
         };
-        Ok(winner.map(|offer| offer.test))
+        Ok(winner.map(|offer| self.learner.place(offer)))
     }
 
     fn offers(
@@ -87,27 +89,40 @@ impl Grower<'_> {
         counts: &Counts,
         node: &Summary,
     ) -> Result<Vec<Offer>> {
+        self.learner.cutters.with(|cutter| {
+            dispatch!(*LEVEL, simd => self.offers_with(simd, cutter, columns, (cases, counts), node))
+        })
+    }
+
+    #[inline(always)]
+    fn offers_with<S: Simd>(
+        &self,
+        simd: S,
+        cutter: &mut Cutter,
+        columns: &[u32],
+        (cases, counts): (&[Case], &Counts),
+        node: &Summary,
+    ) -> Result<Vec<Offer>> {
         let (learner, mut offers) = (self.learner, with_capacity(columns.len().min(64))?);
         let mut information = None;
-        learner.cutters.with(|cutter| {
-            dispatch!(*LEVEL, simd => { for column in columns.iter().map(|&column| column as usize) {
-                let [low, high] = cutter.gather(simd, learner, node, column)?;
-                if low == high {
-                    continue;
-                }
-                let about = &learner.data.columns[column];
-                offers.extend(if about.categorical {
-                    if about.missing > 16 {
- self.job.check()?;
-}
- let information = *information.get_or_insert_with(|| counts.information());
-                    let (keys, top) = (&cutter.keys[..cases.len()], [high, about.missing]);
-                    self.offer_levels(column, Levels::new(cases, keys, top, (counts, information), learner.classes)?)
-                } else {
-                    cutter.offer(simd, self, node, column, [low, high])?
-                });
-            } Ok(()) })
-        })?;
+        for column in columns.iter().map(|&column| column as usize) {
+            let [low, high] = cutter.gather(simd, learner, node, column)?;
+            let about = &learner.data.columns[column];
+            if low == high {
+                continue;
+            }
+            if !about.categorical {
+                offers.extend(cutter.offer(simd, self, node, column, [low, high])?);
+                continue;
+            }
+            if about.missing > 16 {
+                self.job.check()?;
+            }
+            let all = (counts, *information.get_or_insert_with(|| counts.information()));
+            let (keys, top) = (&cutter.keys[..cases.len()], [high, about.missing]);
+            let levels = Levels::new(cases, keys, top, all, learner.classes)?;
+            offers.extend(self.offer_levels(column, levels));
+        }
         Ok(offers)
     }
 

@@ -32,13 +32,18 @@ impl Rows {
     fn summarise<S: Simd>(
         &mut self,
         simd: S,
-        classes: usize,
+        grower: &Grower,
         weights: Option<&[f64]>,
+        total: f64,
     ) -> Result<()> {
-        let (impurity, classes) = (Impurity::Entropy, Some(classes as u32));
+        let (impurity, classes) = (Impurity::Entropy, Some(grower.learner.classes as u32));
         let objective = Objective { impurity, classes, weights, min_rows: 0, min_weight: 0.0 };
         self.rows.load(&self.list)?;
-        self.stats.summarise(simd, &self.rows, &objective)
+        self.stats.summarise(simd, &self.rows, &objective)?;
+        if grower.algorithm() != Algorithm::C50 {
+            self.stats.tolerance += EQUAL * total / self.stats.unit;
+        }
+        Ok(())
     }
 }
 
@@ -72,7 +77,7 @@ impl Summary {
             cases.iter().for_each(|case| self.weights[case.row as usize] = case.weight);
         }
         let weights = self.weighted.then_some(&self.weights[..]);
-        self.all.summarise(simd, grower.learner.classes, weights)?;
+        self.all.summarise(simd, grower, weights, total)?;
         self.all.stats.require(grower.least_side(total) - EQUAL);
         Ok(())
     }
@@ -135,8 +140,9 @@ impl Cutter {
             }
             self.known.summarise(
                 simd,
-                learner.classes,
+                grower,
                 node.weighted.then_some(&node.weights[..]),
+                node.total,
             )?;
             let known = self.known.stats.real_weight();
             let least = if ordered { grower.min_cases } else { grower.least_side(known) };
@@ -152,23 +158,24 @@ impl Cutter {
         if best * stats.unit < EQUAL * total {
             return Ok(None);
         }
-        let tie = if algorithm == Algorithm::C50 { 0.0 } else { EQUAL * total / stats.unit };
-        let cut = self.sweep.locate(simd, stats, &self.keys, low, best - tie);
-        let (left, above) = stats.left_of(&self.keys, cut);
-        let span = |from: u32, to: u32| values[to as usize] / 2.0 - values[from as usize] / 2.0;
-        let choices = || self.sweep.admissible(stats, &self.keys) as f64;
+        // With this many cuts to choose among, the charge takes the whole gain.
+        let too_many = 1usize << (best * stats.unit + 1.0).min(62.0) as u32;
         let choices = match algorithm {
-            Algorithm::Id3 => 1.0,
-            Algorithm::C50 if !ordered => choices().min(span(low, high) / span(cut, above)),
-            _ => choices(),
+            Algorithm::Id3 => 1,
+            _ => self.sweep.admissible(stats, &self.keys, too_many),
         };
-        let gain = (best * stats.unit - log2(choices)) / total;
-        if gain < EQUAL {
+        let spaced = algorithm == Algorithm::C50 && !ordered;
+        if choices >= too_many && !spaced {
             return Ok(None);
         }
-        let (cut, threshold) = place(values, [cut, above], ordered, algorithm);
-        Ok(Some(Offer {
-            test: Test { column, fork: Fork::Threshold(threshold), cut },
+        let cut = self.sweep.locate(simd, stats, &self.keys, low, best);
+        let (left, above) = stats.left_of(&self.keys, cut);
+        let span = |from: u32, to: u32| values[to as usize] / 2.0 - values[from as usize] / 2.0;
+        let steps = if spaced { span(low, high) / span(cut, above) } else { f64::INFINITY };
+        let gain = (best * stats.unit - log2((choices as f64).min(steps))) / total;
+        Ok((gain >= EQUAL).then(|| Offer {
+            test: Test { column, fork: Fork::Threshold(0.0), cut },
+            above,
             gain,
             split: entropy([left, known - left, total - known].into_iter()),
             branches: BINARY_BRANCHES,
@@ -192,22 +199,26 @@ impl Cutter {
     }
 }
 
-/// A threshold between two keys, and the table's greatest key at or under it.
-fn place(
-    values: &[f64],
-    [below, above]: [u32; 2],
-    ordered: bool,
-    algorithm: Algorithm,
-) -> (u32, f64) {
-    let [low, high] = [below, above].map(|key| values[key as usize]);
-    if ordered {
-        return (above - 1, high - 1.0);
+impl Learner<'_> {
+    /// The winning offer's test. A cut gets its threshold, and the table's greatest key at or under
+    /// that.
+    pub(super) fn place(&self, Offer { test, above, .. }: Offer) -> Test {
+        let (column, below) = (test.column, test.cut);
+        let (cut, threshold) = match &self.attributes[column] {
+            Attribute::Nominal(_) => return test,
+            Attribute::Ordered(values, _) => (above - 1, values[above as usize] - 1.0),
+            Attribute::Numeric(values) => {
+                let [low, high] = [below, above].map(|key| values[key as usize]);
+                // A value at the midpoint is at it in any unit, however the two round.
+                let middle = midpoint(low, high);
+                let reach = middle + (high - middle).min(middle - low).min(f64::MAX) * 1e-7;
+                let between = &values[below as usize + 1..above as usize];
+                let key = below + between.partition_point(|&value| value <= reach) as u32;
+                let (value, halfway) =
+                    (values[key as usize], self.params.algorithm == Algorithm::Id3);
+                (key, if halfway { middle.max(value) } else { value })
+            }
+        };
+        Test { column, fork: Fork::Threshold(threshold), cut }
     }
-    // A value at the midpoint is at it in any unit, however the two round.
-    let middle = midpoint(low, high);
-    let reach = middle + (high - middle).min(middle - low).min(f64::MAX) * 1e-7;
-    let between = &values[below as usize + 1..above as usize];
-    let key = below + between.partition_point(|&value| value <= reach) as u32;
-    let value = values[key as usize];
-    (key, if algorithm == Algorithm::Id3 { middle.max(value) } else { value })
 }

@@ -17,7 +17,8 @@ pub struct Judge<'a> {
 
 impl<'a> Judge<'a> {
     pub fn new(grower: &'a Grower, root: &Node) -> Result<Self> {
-        let (tree, prior) = (grower.learner.finish(root)?, grower.learner.prior(&root.counts)?);
+        let (tree, prior) =
+            (grower.learner.finish(root, grower.job)?, grower.learner.prior(&root.counts)?);
         Ok(Self { grower, tree, default: majority(&prior), prior })
     }
 

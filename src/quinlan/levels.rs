@@ -122,6 +122,12 @@ impl Grower<'_> {
             LevelMap { listed: (0..declared).zip(0..).collect(), other: 0, branches: declared }
         };
         let test = Test { column, fork: Fork::Levels(map), cut: 0 };
-        Some(Offer { test, gain, split, branches: (declared as usize + 1).max(BINARY_BRANCHES) })
+        Some(Offer {
+            test,
+            above: 0,
+            gain,
+            split,
+            branches: (declared as usize + 1).max(BINARY_BRANCHES),
+        })
     }
 }

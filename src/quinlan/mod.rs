@@ -146,7 +146,7 @@ impl<'a> Learner<'a> {
         let (combine, trees) = match self.params.algorithm {
             Algorithm::Part => (Combine::RuleList(grower.decision_list(cases)?), Vec::new()),
             Algorithm::C50 => boost::fit(grower, cases)?,
-            _ => (Combine::Mean, vec![self.finish(&grower.tree(&mut cases, 0.0)?)?.into()]),
+            _ => (Combine::Mean, vec![self.finish(&grower.tree(&mut cases, 0.0)?, job)?.into()]),
         };
         Ok((combine, trees, columns))
     }
@@ -189,7 +189,7 @@ impl Learn for Learner<'_> {
         let mut cases = self.cases(sample)?;
         let columns = self.columns(sample, &cases, spread, job)?;
         let root = Grower::new(self, sample, &columns, spread, job).tree(&mut cases, 0.0)?;
-        Ok((self.finish(&root)?, 0.0))
+        Ok((self.finish(&root, job)?, 0.0))
     }
 }
 

@@ -6,6 +6,7 @@ use std::collections::BTreeMap;
 use super::Learner;
 use super::cases::Counts;
 use crate::error::{Error, Result};
+use crate::job::Job;
 use crate::memory::{collect, push};
 use crate::model::{Builder, Cover, Fork, Leaf, LevelMap, Share, Step, Tree};
 
@@ -27,6 +28,12 @@ impl Test {
     pub fn route(&self, keys: &mut [u32], missing: u32) {
         let (keys, cut) = (keys.iter_mut(), self.cut);
         match &self.fork {
+            Fork::Levels(map) if keys.len() > missing as usize / 8 + 64 => {
+                let mut branches = vec![map.other; missing as usize + 1];
+                map.listed.iter().for_each(|&(key, branch)| branches[key as usize] = branch);
+                branches[missing as usize] = map.branches;
+                keys.for_each(|key| *key = branches[*key as usize]);
+            }
             Fork::Levels(map) => keys.for_each(|key| {
                 *key = if *key == missing { map.branches } else { map.branch(*key) }
             }),
@@ -103,7 +110,7 @@ impl Learner<'_> {
         node.is_leaf() && node.counts.total < self.params.algorithm.least_branch()
     }
 
-    pub(super) fn finish(&self, root: &Node) -> Result<Tree> {
+    pub(super) fn finish(&self, root: &Node, job: &Job) -> Result<Tree> {
         let nodes = root.preorder()?;
         let count = u32::try_from(nodes.len()).map_err(|_| Error::Memory)?;
         let (mut builder, mut gains) = (Builder::new(self.schema, count)?, BTreeMap::new());
@@ -112,6 +119,9 @@ impl Learner<'_> {
             gained[parent] -= gained[at];
         }
         for (at, &(parent, node)) in nodes.iter().enumerate() {
+            if at % 4096 == 4095 {
+                job.check()?;
+            }
             let Some(Test { column, fork, .. }) = &node.test else {
                 let empty = at > 0 && self.is_empty(node);
                 let counts = self.costs.plain(&if empty { nodes[parent].1 } else { node }.counts);

@@ -89,7 +89,7 @@ impl Grower<'_> {
         let map = by_groups(groups.iter().map(Vec::as_slice), declared);
         let branches = map.branches as usize;
         let test = Test { column, fork: Fork::Levels(map), cut: 0 };
-        Some(Offer { test, gain, split, branches })
+        Some(Offer { test, above: 0, gain, split, branches })
     }
 
     /// Unites the two groups that lose least gain, again and again, down to two.

@@ -100,7 +100,7 @@ impl Subsets {
             }
             self.sort()?;
             sweep.sum_buckets(simd, stats, count, |at| self.order[at] as usize)?;
-            gain = sweep.cuts.score(simd, stats, count - 1);
+            gain = sweep.cuts.score(simd, stats, count - 1, false);
             cut = sweep.locate(simd, stats, keys, 0, gain);
         }
         if per_level > 0.0 && gain <= chance {
@@ -182,7 +182,7 @@ impl Subsets {
                 }
             },
         )?;
-        let gain = sweep.cuts.score(simd, stats, len);
+        let gain = sweep.cuts.score(simd, stats, len, true);
         let left = sweep.cuts.first(simd, len, gain - stats.tolerance) as u32;
         self.levels.iter_mut().zip(0..).for_each(|(level, bit)| level.place = !left >> bit & 1);
         Ok(gain)

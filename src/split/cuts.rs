@@ -7,7 +7,7 @@
 use std::f64::consts::LOG2_E;
 
 use fearless_simd::prelude::*;
-use fearless_simd::{f64x8, i64x8};
+use fearless_simd::{f64x8, i64x8, mask64x8};
 
 use super::statistics::{Form, Statistics};
 use crate::error::Result;
@@ -16,6 +16,8 @@ use crate::memory::provide;
 
 /// The gain of a cut that is not allowed.
 pub const BARRED: f64 = f64::NEG_INFINITY;
+/// One vector of cuts in this many is scored in full, to set a floor for the rest.
+const PROBE_EVERY: usize = 128;
 
 /// Sums over the rows to the left of each cut. A cut with a tally of zero is passed over.
 #[derive(Default)]
@@ -83,20 +85,25 @@ impl Cuts {
         Ok(())
     }
 
-    /// Scores the first `len` cuts, and returns the best gain.
+    /// Scores the first `len` cuts, and returns the best gain. If `only_best`, a cut that cannot
+    /// tie with that may be given a gain of 0.
     #[inline(always)]
-    pub fn score<S: Simd>(&mut self, simd: S, stats: &Statistics, len: usize) -> f64 {
+    pub fn score<S: Simd>(
+        &mut self,
+        simd: S,
+        stats: &Statistics,
+        len: usize,
+        only_best: bool,
+    ) -> f64 {
         let Self { cells, sums, terms: [lefts, rights] } = self;
-        let (total, risk) = (stats.sum as f64, stats.risk);
+        let (total, whole, risk) = (stats.sum as f64, stats.weight as f64, stats.risk);
         if stats.form == Form::Classes {
-            let whole = stats.weight as f64;
             return score_by(
                 simd,
                 stats,
-                cells,
-                len,
+                (cells, len),
                 #[inline(always)]
-                |at, _, w, v| {
+                |at, Sides { w, v, .. }| {
                     let left = f64x8::from_slice(simd, &lefts[at..at + LANES]);
                     let right = f64x8::from_slice(simd, &rights[at..at + LANES]);
                     if stats.entropy {
@@ -108,26 +115,50 @@ impl Cuts {
                 },
             );
         }
+        let left_sums = {
+            #[inline(always)]
+            |at: usize, cell: i64x8<S>| {
+                to_floats(match stats.form {
+                    Form::Packed => cell >> stats.tally_bits,
+                    _ => i64x8::from_slice(simd, &sums[at..at + LANES]),
+                })
+            }
+        };
+        if !stats.entropy {
+            return score_by(
+                simd,
+                stats,
+                (cells, len),
+                #[inline(always)]
+                |at, Sides { cell, w, v, .. }| {
+                    // The squared gap between the means, times W V / (W + V).
+                    let left = left_sums(at, cell);
+                    let gap = left * v - (total - left) * w;
+                    gap * gap / (w * v * whole)
+                },
+            );
+        }
+        // A few cuts set a floor, and logarithms are then taken only where a bound reaches it.
+        let mut floor = BARRED;
+        if only_best && len >= PROBE_EVERY {
+            for at in (PROBE_EVERY / 2..len).step_by(PROBE_EVERY) {
+                let cell = i64x8::from_slice(simd, &cells[at..at + LANES]);
+                let Sides { w, v, allowed, .. } = Sides::of(simd, stats, cell, len - at);
+                let gains = information_gain(simd, stats, left_sums(at, cell), w, v);
+                floor = allowed.select(gains, f64x8::splat(simd, floor)).reduce_max().max(floor);
+            }
+        }
+        let (floor, bound) = (floor - 2.0 * stats.tolerance, Bound::new(total / whole));
         score_by(
             simd,
             stats,
-            cells,
-            len,
+            (cells, len),
             #[inline(always)]
-            |at, cell, w, v| {
-                let left = to_floats(match stats.form {
-                    Form::Packed => cell >> stats.tally_bits,
-                    _ => i64x8::from_slice(simd, &sums[at..at + LANES]),
-                });
-                let right = total - left;
-                if stats.entropy {
-                    let left = term(simd, true, left) + term(simd, true, w - left);
-                    let right = term(simd, true, right) + term(simd, true, v - right);
-                    ((left - term(simd, true, w)) + (right - term(simd, true, v))) * LOG2_E + risk
-                } else {
-                    // The squared gap between the means, times W V / (W + V).
-                    let gap = left * v - right * w;
-                    gap * gap / (w * v * stats.weight as f64)
+            |at, Sides { cell, w, v, allowed }| {
+                let left = left_sums(at, cell);
+                match floor <= 0.0 || (bound.at(left, w, v).simd_ge(floor) & allowed).any_true() {
+                    true => information_gain(simd, stats, left, w, v),
+                    false => f64x8::splat(simd, 0.0),
                 }
             },
         )
@@ -158,31 +189,83 @@ impl Cuts {
     }
 }
 
-/// Replaces cells with `gain(position, cells, left weight, right weight)` where the limits allow.
+/// The gain in entropy of two classes, of which one weighs `left` on the left.
 #[inline(always)]
-fn score_by<S: Simd>(
+fn information_gain<S: Simd>(
     simd: S,
     stats: &Statistics,
-    cells: &mut [i64],
-    len: usize,
-    gain: impl Fn(usize, i64x8<S>, f64x8<S>, f64x8<S>) -> f64x8<S>,
-) -> f64 {
-    let barred = f64x8::splat(simd, BARRED);
-    let lanes = i64x8::load_array(simd, [0, 1, 2, 3, 4, 5, 6, 7]);
-    let tally_mask = stats.tally_mask();
-    let mut best = barred;
-    for (vector, out) in vectors(cells, len).enumerate() {
-        let at = vector * LANES;
-        let cell = i64x8::load_array(simd, *out);
-        let left = to_floats((cell & tally_mask) >> stats.row_bits);
-        let right = stats.weight as f64 - left;
-        let mut allowed =
-            left.min(right).simd_ge(stats.min_weight as f64) & lanes.simd_lt((len - at) as i64);
+    left: f64x8<S>,
+    w: f64x8<S>,
+    v: f64x8<S>,
+) -> f64x8<S> {
+    let right = stats.sum as f64 - left;
+    let left = term(simd, true, left) + term(simd, true, w - left);
+    let right = term(simd, true, right) + term(simd, true, v - right);
+    ((left - term(simd, true, w)) + (right - term(simd, true, v))) * LOG2_E + stats.risk
+}
+
+/// An upper bound on [`information_gain`]. A class on a side has `1 + x` times its expected weight,
+/// and `(1 + x) ln(1 + x) - x` is at most `x^2 / 2 - x^3 / 6 + x^4 / 3`.
+struct Bound {
+    share: f64,
+    factors: [f64; 3],
+}
+
+impl Bound {
+    /// For a node in which one class has this `share`.
+    #[inline(always)]
+    fn new(share: f64) -> Self {
+        let [p, q] = [1.0 / share, 1.0 / (1.0 - share)];
+        let factors = [(p + q) / 2.0, (q * q - p * p) / 6.0, (p * p * p + q * q * q) / 3.0];
+        Self { share, factors: factors.map(|factor| factor * LOG2_E) }
+    }
+
+    #[inline(always)]
+    fn at<S: Simd>(&self, left: f64x8<S>, w: f64x8<S>, v: f64x8<S>) -> f64x8<S> {
+        let (excess, [second, third, fourth]) = (left - w * self.share, self.factors);
+        let scaled = excess / (w * v);
+        let (a, b) = (scaled * v, scaled * w);
+        excess * (a + b) * ((a - b) * third + ((a - b) * (a - b) + a * b) * fourth + second)
+    }
+}
+
+/// A vector of cuts: their cells, their sides' weights, and whether the limits allow them.
+struct Sides<S: Simd> {
+    cell: i64x8<S>,
+    w: f64x8<S>,
+    v: f64x8<S>,
+    allowed: mask64x8<S>,
+}
+
+impl<S: Simd> Sides<S> {
+    /// Only the first `len` lanes can be cuts.
+    #[inline(always)]
+    fn of(simd: S, stats: &Statistics, cell: i64x8<S>, len: usize) -> Self {
+        let w = to_floats((cell & stats.tally_mask()) >> stats.row_bits);
+        let (v, lanes) =
+            (stats.weight as f64 - w, i64x8::load_array(simd, [0, 1, 2, 3, 4, 5, 6, 7]));
+        let mut allowed = w.min(v).simd_ge(stats.min_weight as f64) & lanes.simd_lt(len as i64);
         if stats.min_rows > 0 {
             let rows = cell & ((1 << stats.row_bits) - 1);
             allowed &= rows.min(stats.rows as i64 - rows).simd_ge(stats.min_rows);
         }
-        let gains = allowed.select(gain(at, cell, left, right), barred);
+        Self { cell, w, v, allowed }
+    }
+}
+
+/// Replaces `len` cells with `gain(position, sides)` where the limits allow.
+#[inline(always)]
+fn score_by<S: Simd>(
+    simd: S,
+    stats: &Statistics,
+    (cells, len): (&mut [i64], usize),
+    gain: impl Fn(usize, Sides<S>) -> f64x8<S>,
+) -> f64 {
+    let barred = f64x8::splat(simd, BARRED);
+    let mut best = barred;
+    for (out, at) in vectors(cells, len).zip((0..).step_by(LANES)) {
+        let sides = Sides::of(simd, stats, i64x8::load_array(simd, *out), len - at);
+        let gains = sides.allowed.select(gain(at, sides), barred);
         best = best.max(gains);
         *out = *gains.bitcast::<i64x8<S>>();
     }

@@ -73,7 +73,7 @@ impl Sweep {
             ),
             Route::Sorted => self.by_sorting(simd, stats, keys, low, high),
         }?;
-        Ok(self.cuts.score(simd, stats, self.len))
+        Ok(self.cuts.score(simd, stats, self.len, true))
     }
 
     /// The key of the lowest of the scored cuts that ties with their best, `gain`.
@@ -94,25 +94,31 @@ impl Sweep {
         }
     }
 
-    /// How many different cuts were scored, within the limits.
+    /// How many different cuts were scored, within the limits. Counting may stop at `enough`.
     #[inline(always)]
-    pub fn admissible(&self, stats: &Statistics, keys: &[u32]) -> usize {
+    pub fn admissible(&self, stats: &Statistics, keys: &[u32], enough: usize) -> usize {
         let gains: &[f64] = bytemuck::cast_slice(&self.cuts.cells[..self.len]);
-        let allowed = (0..self.len).filter(|&at| gains[at] > BARRED);
-        let span = self.len + 1;
         let planes = if stats.form == Form::Classes { stats.totals.len() } else { 1 };
         let held = |at: usize| {
-            (0..planes).fold(0, |any, plane| any | self.buckets[plane * span + at]) != 0
+            (0..planes).fold(0, |any, plane| any | self.buckets[plane * (self.len + 1) + at]) != 0
         };
-        match self.route {
-            Route::Buckets if planes == 1 => {
-                let cuts = gains.iter().zip(&self.buckets);
-                cuts.filter(|&(&gain, &bucket)| (gain > BARRED) & (bucket != 0)).count()
+        let mut count = 0;
+        for (gains, start) in gains.chunks(512).zip((0..).step_by(512)) {
+            let allowed = (start..).zip(gains).filter(|cut| *cut.1 > BARRED).map(|cut| cut.0);
+            count += match self.route {
+                Route::Buckets if planes == 1 => {
+                    let cuts = gains.iter().zip(&self.buckets[start..]);
+                    cuts.filter(|&(&gain, &bucket)| (gain > BARRED) & (bucket != 0)).count()
+                }
+                Route::Buckets => allowed.filter(|&at| held(at)).count(),
+                Route::Pairs => allowed.filter(|&at| !keys[..at].contains(&keys[at])).count(),
+                Route::Sorted => allowed.count(),
+            };
+            if count >= enough {
+                break;
             }
-            Route::Buckets => allowed.filter(|&at| held(at)).count(),
-            Route::Pairs => allowed.filter(|&at| !keys[..at].contains(&keys[at])).count(),
-            Route::Sorted => allowed.count(),
         }
+        count
     }
 
     /// The gain of each scored cut in order of its key, if they were counted into buckets.
