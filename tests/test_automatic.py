@@ -1,6 +1,7 @@
 """Gradient boosting with `n_estimators="auto"`."""
 
 import numpy as np
+import pandas as pd
 import pytest
 from sklearn.base import clone
 from sklearn.datasets import load_diabetes, make_friedman1
@@ -24,6 +25,28 @@ def test_it_does_not_fit_noise():
     X, y = random.normal(size=(3000, 10)), random.integers(2, size=3000)
     model = Classifier(random_state=0).fit(X[:1000], y[:1000])
     assert log_loss(y[1000:], model.predict_proba(X[1000:])) < 0.7
+
+
+@pytest.mark.parametrize("copying", ["twice", "bootstrap", "oversampling"])
+def test_copied_rows_are_not_memorised(copying):
+    random = np.random.default_rng(0)
+    X = random.normal(size=(4000, 8))
+    y = X[:, 0] / 2 + random.logistic(size=4000) > 1
+    rows = {
+        "twice": np.tile(np.arange(1000), 2),
+        "bootstrap": random.integers(1000, size=2000),
+        "oversampling": np.r_[:1000, random.choice(np.flatnonzero(y[:1000]), 400)],
+    }[copying]
+    model = Classifier(random_state=0).fit(X[rows], y[rows])
+    shares = np.full(3000, y[rows].mean())
+    assert log_loss(y[1000:], model.predict_proba(X[1000:])) < log_loss(y[1000:], shares) + 0.01
+
+
+@pytest.mark.parametrize("encode", [np.float64, np.str_, pd.get_dummies])
+def test_rows_that_recur_by_chance_are_learnt(encode):
+    levels, labels = np.tile(np.arange(60), 12), np.random.default_rng(0).integers(2, size=60)
+    X = pd.DataFrame(encode(levels) if encode is pd.get_dummies else levels.astype(encode))
+    assert Classifier(random_state=0).fit(X, labels[levels]).score(X, labels[levels]) == 1
 
 
 @pytest.mark.parametrize("rows", [600, 51_000])

@@ -63,7 +63,7 @@ class Job(NamedTuple):
     seed: int
     earlier: Fitted | None
     # From a plan, its most bins and a progress bar to the model, its losses and any blend.
-    run: Callable[[str, int, Any], tuple[Model, list[list[float]], list[tuple[float, int]]]]
+    run: Callable[[str, int, Any], tuple[Model, list[list[float]], list[_race.Pick]]]
 
 
 @dataclass(eq=False, repr=False)
@@ -166,11 +166,11 @@ class GradientBoosting(Seeded):
         text = json.dumps(plan, default=lambda value: value.item())
         total = 1 if races else shapes[0]["n_estimators"] - done
         with progress(self.verbose, type(self).__name__, total) as show:
-            model, losses, chosen = job.run(text, shapes[0]["max_bins"], show)
+            model, losses, picks = job.run(text, shapes[0]["max_bins"], show)
 
         rounds = len(model) // outputs
         attributes = data.attributes() | {
-            "params_": _race.describe(shapes, chosen, race, rounds) if races else shapes[0],
+            "params_": _race.describe(shapes, picks, race, rounds) if races else shapes[0],
             "n_estimators_": rounds,
             "n_trees_per_iteration_": outputs,
         }

@@ -60,7 +60,7 @@ def boost_gradients(
     loss: Callable[[_Floats, _Floats], list[_Floats]] | None,
     earlier: Model | None,
     progress: _Progress,
-) -> tuple[Model, list[list[float]], list[tuple[float, int]]]: ...
+) -> tuple[Model, list[list[float]], list[tuple[int, float, int, float]]]: ...
 
 @final
 class Holder:
@@ -81,7 +81,7 @@ def boost_away(
     sets: Sequence[tuple[int, bool]],
     exchange: Callable[[bytes], list[NDArray[np.uint8]]],
     progress: _Progress,
-) -> tuple[Model, list[list[float]], list[tuple[float, int]]]: ...
+) -> tuple[Model, list[list[float]], list[tuple[int, float, int, float]]]: ...
 def draw_sample(
     sampling: str, shape: tuple[int, int], weights: _Floats | None, seed: int
 ) -> list[_Counts]: ...

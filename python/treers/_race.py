@@ -3,6 +3,9 @@
 from copy import deepcopy
 from typing import Any, NamedTuple
 
+# A shape's position, and its weight, rounds and learning rate in the blend.
+Pick = tuple[int, float, int, float]
+
 _KEYS = ("max_leaf_nodes", "learning_rate", "max_features", "l2_regularization", "min_samples_leaf")
 
 
@@ -71,16 +74,12 @@ def rules(size: Size, validated: bool, fixed_rate: bool, seed: int) -> dict[str,
 
 
 def describe(
-    shapes: list[dict[str, Any]], chosen: list[tuple[float, int]], race: dict[str, Any], rounds: int
+    shapes: list[dict[str, Any]], picks: list[Pick], race: dict[str, Any], rounds: int
 ) -> dict[str, Any]:
     """Give the heaviest shape's parameters, and under "blend" those of each in the model."""
-    refit, blend = race["refit"] or {"rounds": 1, "rate": 1}, []
-    for shape, (weight, best) in zip(shapes, chosen, strict=True):
-        used = {
-            "n_estimators": int(best * refit["rounds"] + 0.5),
-            "learning_rate": shape["learning_rate"] * refit["rate"],
-        }
-        used |= {"validation_fraction": 1 / race["folds"][0][0]["slots"]} if race["folds"] else {}
-        blend += [shape | used | {"weight": weight}] if weight else []
-    leader = max(blend, key=lambda shape: shape["weight"])
-    return {name: leader[name] for name in shapes[0]} | {"n_estimators": rounds, "blend": blend}
+    held = {"validation_fraction": 1 / race["folds"][0][0]["slots"]} if race["folds"] else {}
+    blend = [
+        shapes[at] | held | {"n_estimators": count, "learning_rate": rate, "weight": weight}
+        for at, weight, count, rate in picks
+    ]
+    return {name: blend[0][name] for name in shapes[0]} | {"n_estimators": rounds, "blend": blend}

@@ -10,6 +10,7 @@ use crate::error::Result;
 use crate::job::Job;
 use crate::lanes::{LANES, LEVEL};
 use crate::memory::{collect, zeroed, zeroed_in_huge_pages};
+use crate::random::Random;
 
 const TILE: usize = 256;
 const LINE: usize = 64;
@@ -76,6 +77,24 @@ impl Binned {
             }
         });
         Ok(Self { rows: rows.len(), panels: panels.collect::<Result<_>>()? })
+    }
+
+    /// A number for each row, which other rows share only if their bins are the same.
+    pub fn fingerprints(&self, binning: &Binning) -> Result<Vec<u64>> {
+        fn add<T: Copy + Into<u64>>(prints: &mut [u64], bins: &[T], key: u64) {
+            for (print, &bin) in prints.iter_mut().zip(bins) {
+                *print = print.wrapping_add(key.wrapping_mul(bin.into() + 1));
+            }
+        }
+        let mut prints = zeroed(self.rows)?;
+        for (at, column) in binning.columns.iter().enumerate() {
+            let key = Random::new(0, column.position as u64).bits();
+            match self.column(binning, at) {
+                Bins::Narrow(bins) => add(&mut prints, bins, key),
+                Bins::Wide(bins) => add(&mut prints, bins, key),
+            }
+        }
+        Ok(prints)
     }
 
     pub fn column(&self, binning: &Binning, column: usize) -> Bins<'_> {

@@ -5,7 +5,9 @@
 
 mod binned;
 pub mod binning;
+mod blend;
 mod booster;
+mod copies;
 mod exact;
 mod finish;
 mod folds;
@@ -28,7 +30,7 @@ use binning::{Binning, Column};
 use booster::Booster;
 use lists::Rule;
 pub use loss::Loss;
-pub use race::Race;
+pub use race::{Pick, Race};
 use scan::Search;
 use serde::Deserialize;
 use shards::{Setting, Shards};
@@ -120,8 +122,8 @@ pub struct Fitted {
     pub model: Model,
     /// The mean loss after each new round that was kept, in training and in validation.
     pub losses: [Vec<f64>; 2],
-    /// After a race, each shape's weight in the blend and its best round.
-    pub chosen: Vec<(f64, usize)>,
+    /// After a race, the shapes in the blend, the heaviest first.
+    pub picks: Vec<Pick>,
 }
 
 #[derive(Deserialize)]
@@ -142,6 +144,11 @@ impl Method {
 }
 
 impl Task<'_> {
+    /// A caller's loss need not be safe to call from two threads.
+    fn is_shared(&self) -> bool {
+        self.custom.is_none()
+    }
+
     fn model(&self, params: &Params, base: Vec<f64>, trees: Vec<Arc<Tree>>) -> Model {
         let (schema, combine) =
             (Arc::new(self.schema.clone()), Combine::Sum { base, link: params.loss.link() });
@@ -163,8 +170,7 @@ pub fn fit(task: &Task, local: &Local, method: &Method, job: &Job) -> Result<Fit
     };
     let shard = |rows: &Rows, starts: Option<&Vec<usize>>| {
         let len = rows.table.shape().0;
-        let count =
-            if task.custom.is_some() { 1 } else { (len / LEAST_SHARD_ROWS).clamp(1, threads) };
+        let count = if task.is_shared() { (len / LEAST_SHARD_ROWS).clamp(1, threads) } else { 1 };
         let even = (0..count).map(|at| at * len / count).collect();
         let setting = Setting { loss: params.loss, weighted: rows.weights.is_some(), binning, job };
         Shards::here(rows, starts.unwrap_or(&even), setting)
@@ -215,7 +221,7 @@ fn run<'a>(
     let job = training.setting.job;
     let params = match method {
         Method::Textbook(params) => params,
-        Method::Race(race) => return race::run(task, race, training, validation, job),
+        Method::Race(race) => return race::run(task, race, training, validation),
     };
     let mut booster = Booster::new(task, params, 0, training, validation)?;
     // A first round is always kept, since a model needs a tree.
@@ -237,7 +243,7 @@ fn run<'a>(
     let Booster { base, mut trees, mut losses, .. } = booster;
     trees.truncate(kept * outputs);
     losses.iter_mut().for_each(|losses| losses.truncate(kept - done));
-    Ok(Fitted { model: task.model(params, base, trees), losses, chosen: Vec::new() })
+    Ok(Fitted { model: task.model(params, base, trees), losses, picks: Vec::new() })
 }
 
 /// Starts from any earlier model's trees and scores. Returns its validation loss.

@@ -1,19 +1,16 @@
 //! Boosting that needs no tuning: several shapes of tree race on folds of the rows, and those that
-//! predict best together are blended (Caruana et al. 2004).
-
-use std::sync::Arc;
+//! predict best together are blended.
 
 use serde::Deserialize;
 
+use super::blend::{self, Member, pool};
 use super::booster::Booster;
 use super::folds::Selection;
-use super::scored::Scored;
 use super::shard::Order;
 use super::shards::Shards;
 use super::{Fitted, Params, Task};
 use crate::error::Result;
 use crate::job::Job;
-use crate::model::Tree;
 
 /// A runner is dropped if twice its rounds, gaining as its last half did, would still leave its
 /// loss this much above the leader's.
@@ -21,8 +18,6 @@ const HOPELESS: f64 = 0.03;
 const LEAST_JUDGED_ROUNDS: usize = 40;
 /// Patience grows by this share of the best round.
 const PATIENCE_SHARE: f64 = 0.15;
-/// A shape's weight is its share of this many picks.
-const PICKS: usize = 6;
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -54,11 +49,13 @@ struct Runner<'a> {
     running: bool,
 }
 
-/// A sum of trees, and its weight in the blend.
-struct Member {
-    weight: f64,
-    base: Vec<f64>,
-    trees: Vec<Arc<Tree>>,
+/// A shape that is in the blend.
+#[derive(Clone, Copy)]
+pub struct Pick {
+    pub shape: usize,
+    pub weight: f64,
+    pub rounds: usize,
+    pub learning_rate: f64,
 }
 
 pub fn run<'a>(
@@ -66,38 +63,60 @@ pub fn run<'a>(
     race: &'a Race,
     mut all: Shards<'a>,
     validation: Option<Shards<'a>>,
-    job: &'a Job,
 ) -> Result<Fitted> {
-    let mut folds = Vec::new();
-    for &[training, held] in &race.folds {
-        folds.push((all.select(training)?, all.select(held)?));
-    }
+    let (job, folds) = (all.setting.job, deal(race, &mut all, validation)?);
+    let refit = race.refit.or(folds.is_empty().then_some(Refit { rounds: 1.0, rate: 1.0 }));
+    let runners =
+        race.shapes.iter().map(|params| Runner::new(task, params, &folds, refit.is_none()));
+    let mut runners = runners.collect::<Result<Vec<_>>>()?;
+    let done = compete(task, &mut runners, if refit.is_some() { 0.6 } else { 1.0 }, job)?;
+
+    let Refit { rounds, rate } = refit.unwrap_or(Refit { rounds: 1.0, rate: 1.0 });
+    let weights = blend::weigh(runners.len(), &mut runners[0].folds)?;
+    let picks = runners.iter().zip(weights).enumerate().map(|(shape, (runner, weight))| Pick {
+        shape,
+        weight,
+        rounds: (runner.best.0 as f64 * rounds).round() as usize,
+        learning_rate: runner.params.learning_rate * rate,
+    });
+    let mut picks: Vec<_> = picks.filter(|pick| pick.weight > 0.0).collect();
+    picks.sort_by(|a, b| b.weight.total_cmp(&a.weight));
+    let members = match refit {
+        Some(_) => fit_again(task, race, &picks, &all, 1.0 - done)?,
+        None => picks.iter().flat_map(|pick| runners[pick.shape].members(pick.weight)).collect(),
+    };
+    let Runner { mut losses, best, .. } = runners.swap_remove(picks[0].shape);
+    losses.iter_mut().for_each(|losses| losses.truncate(best.0));
+    let (base, trees) = blend::merge(&members)?;
+    Ok(Fitted { model: task.model(&race.shapes[0], base, trees), losses, picks })
+}
+
+/// The rows to train and to validate on in each fold.
+fn deal<'a>(
+    race: &Race,
+    all: &mut Shards<'a>,
+    validation: Option<Shards<'a>>,
+) -> Result<Vec<[Shards<'a>; 2]>> {
     if let Some(validation) = validation {
-        folds.push((all.again()?, validation));
+        return Ok(vec![[all.again()?, validation]]);
     }
-    folds.retain(|(training, held)| training.rows > 0 && held.rows > 0);
-    // A caller's loss need not be safe to call from two threads.
-    let shared = task.custom.is_none();
-    let mut runners = Vec::new();
-    for params in &race.shapes {
-        let boosters = folds.iter().zip(1..).map(|((training, held), stream)| {
-            Booster::new(task, params, stream, training.again()?, Some(held.again()?))
-        });
-        let mut folds = boosters.collect::<Result<Vec<_>>>()?;
-        folds.iter_mut().for_each(|fold| fold.keeps_trees = race.refit.is_none());
-        runners.push(Runner {
-            params,
-            folds,
-            losses: Default::default(),
-            best: (0, f64::INFINITY),
-            running: true,
-        });
+    let (by_contents, mut folds) = (all.has_copies()?, Vec::new());
+    for fold in &race.folds {
+        let [training, held] = fold.map(|rows| all.select(Selection { by_contents, ..rows }));
+        folds.push([training?, held?]);
     }
+    folds.retain(|fold| fold.iter().all(|side| side.rows > 0));
+    Ok(folds)
+}
+
+/// Runs all in step, until each has stopped or been dropped. Returns how much of its `share` of
+/// the progress bar it has filled.
+fn compete(task: &Task, runners: &mut [Runner], share: f64, job: &Job) -> Result<f64> {
     let (mut round, mut done) = (0, 0.0);
     while runners.iter().any(|runner| runner.running) {
         let end = round + (round / 8).clamp(1, 10);
         let running = runners.iter_mut().filter(|runner| runner.running);
-        job.map_if(shared, running.flat_map(|runner| &mut runner.folds), |booster| {
+        job.map_if(task.is_shared(), running.flat_map(|runner| &mut runner.folds), |booster| {
             (round..end.min(booster.params.n_estimators)).try_for_each(|_| booster.add_round())
         })?;
         for (at, runner) in runners.iter_mut().enumerate().filter(|runner| runner.1.running) {
@@ -107,50 +126,53 @@ pub fn run<'a>(
         runners.iter_mut().for_each(|runner| {
             runner.running &= !runner.is_hopeless(leader + HOPELESS * leader.abs())
         });
-        // The end is not known, so the bar slows down as it nears its share for the race.
-        let now = race.refit.map_or(1.0, |_| 0.6) * end as f64 / (end + 150) as f64;
+        // The end is not known, so the bar slows down as it nears it.
+        let now = share * end as f64 / (end + 150) as f64;
         job.advance(now - std::mem::replace(&mut done, now));
         round = end;
     }
-
-    let weights = blend(&mut runners)?;
-    let picked = || runners.iter().zip(&weights).filter(|(_, weight)| **weight > 0.0);
-    let members = match race.refit.or(folds.is_empty().then_some(Refit { rounds: 1.0, rate: 1.0 }))
-    {
-        Some(refit) => {
-            let each = picked()
-                .map(|(runner, &weight)| Ok((runner.params, runner.best.0, weight, all.again()?)));
-            job.map_if(
-                shared,
-                each.collect::<Result<Vec<_>>>()?,
-                |(params, best, weight, rows)| {
-                    let params = Params {
-                        learning_rate: params.learning_rate * refit.rate,
-                        ..params.clone()
-                    };
-                    let mut booster = Booster::new(task, &params, 0, rows, None)?;
-                    let rounds = (best as f64 * refit.rounds).round() as usize;
-                    for _ in 0..rounds {
-                        booster.add_round()?;
-                        job.advance(weight * (1.0 - done) / rounds as f64);
-                    }
-                    Ok(Member { weight, base: booster.base, trees: booster.trees })
-                },
-            )?
-        }
-        None => picked().flat_map(|(runner, &weight)| runner.members(weight)).collect(),
-    };
-    let chosen =
-        runners.iter().zip(&weights).map(|(runner, &weight)| (weight, runner.best.0)).collect();
-    let leader =
-        (0..runners.len()).rfold(0, |best, at| if weights[at] > weights[best] { at } else { best });
-    let Runner { mut losses, best, .. } = runners.swap_remove(leader);
-    losses.iter_mut().for_each(|losses| losses.truncate(best.0));
-    let (base, trees) = merge(&members)?;
-    Ok(Fitted { model: task.model(&race.shapes[0], base, trees), losses, chosen })
+    Ok(done)
 }
 
-impl Runner<'_> {
+/// Fits each pick to all the rows, filling a `share` of the progress bar.
+fn fit_again(
+    task: &Task,
+    race: &Race,
+    picks: &[Pick],
+    all: &Shards,
+    share: f64,
+) -> Result<Vec<Member>> {
+    let (job, rows) = (all.setting.job, picks.iter().map(|_| all.again()));
+    let each = picks.iter().zip(rows.collect::<Result<Vec<_>>>()?);
+    job.map_if(task.is_shared(), each, |(&Pick { shape, weight, rounds, learning_rate }, rows)| {
+        let params = Params { learning_rate, ..race.shapes[shape].clone() };
+        let mut booster = Booster::new(task, &params, 0, rows, None)?;
+        for _ in 0..rounds {
+            booster.add_round()?;
+            job.advance(weight * share / rounds as f64);
+        }
+        Ok(Member { weight, base: booster.base, trees: booster.trees })
+    })
+}
+
+impl<'a> Runner<'a> {
+    fn new(
+        task: &Task<'a>,
+        params: &'a Params,
+        rows: &[[Shards<'a>; 2]],
+        keeps_trees: bool,
+    ) -> Result<Self> {
+        let mut folds = Vec::new();
+        for ([training, held], stream) in rows.iter().zip(1..) {
+            let mut fold =
+                Booster::new(task, params, stream, training.again()?, Some(held.again()?))?;
+            fold.keeps_trees = keeps_trees;
+            folds.push(fold);
+        }
+        let (losses, best) = (Default::default(), (0, f64::INFINITY));
+        Ok(Self { params, folds, losses, best, running: true })
+    }
+
     /// Pools the folds' new losses, keeps their scores if they are the best, and decides whether
     /// to go on.
     fn review(&mut self, id: usize) -> Result<()> {
@@ -195,53 +217,4 @@ impl Runner<'_> {
         losses.len() >= LEAST_JUDGED_ROUNDS
             && self.best.1 - (losses[losses.len() / 2] - self.best.1).max(0.0) > needed
     }
-}
-
-/// The mean of losses with weights.
-fn pool(losses: impl Iterator<Item = (f64, f64)>) -> f64 {
-    let (sum, total) = losses
-        .fold((0.0, 0.0), |(sum, total), (loss, weight)| (sum + loss * weight, total + weight));
-    sum / total
-}
-
-/// Each runner's weight: its share of the picks, each of which most lowers the blend's loss.
-fn blend(runners: &mut [Runner]) -> Result<Vec<f64>> {
-    let mut counts = vec![0.0; runners.len()];
-    for pick in 1..=PICKS {
-        // With too few rows to hold any out, the last and finest shape is taken.
-        let mut best = (counts.len() - 1, f64::INFINITY);
-        for candidate in 0..counts.len() {
-            let weight = |at: usize| (counts[at] + f64::from(at == candidate)) / pick as f64;
-            let mix = Order::Mix((0..counts.len()).map(weight).collect());
-            let losses = runners[0].folds.iter_mut().map(|fold| {
-                let (weight, loss, custom) = (fold.weights()[1], fold.loss, fold.custom);
-                let held: &mut Scored =
-                    fold.validation.as_mut().expect("a fold has rows to judge it");
-                held.shards.order(&mix)?;
-                Ok((held.differentiate(&loss, custom)?, weight))
-            });
-            let loss = pool(losses.collect::<Result<Vec<_>>>()?.into_iter());
-            best = if loss < best.1 { (candidate, loss) } else { best };
-        }
-        counts[best.0] += 1.0;
-    }
-    Ok(counts.into_iter().map(|count| count / PICKS as f64).collect())
-}
-
-/// One sum of trees. The members' rounds take turns, so that its start is a blend of their starts.
-fn merge(members: &[Member]) -> Result<(Vec<f64>, Vec<Arc<Tree>>)> {
-    let outputs = members[0].base.len();
-    let base = |at: usize| members.iter().map(|member| member.weight * member.base[at]).sum();
-    let mut rounds = Vec::new();
-    for member in members {
-        let each = member.trees.chunks(outputs).zip(0..);
-        rounds.extend(each.map(|(trees, round)| {
-            (f64::from(round) / member.trees.len() as f64, member.weight, trees)
-        }));
-    }
-    rounds.sort_by(|a, b| a.0.total_cmp(&b.0));
-    let trees = rounds.iter().flat_map(|&(_, weight, trees)| {
-        trees.iter().map(move |tree| tree.times(weight).map(Arc::new))
-    });
-    Ok(((0..outputs).map(base).collect(), trees.collect::<Result<_>>()?))
 }

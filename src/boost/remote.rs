@@ -1,7 +1,7 @@
 //! Shards in other processes.
 //!
 //! The driver sends each holder of rows the same message: orders, and then one question. Every
-//! answer but a survey is an array of integers, which add up to the same sums in any grouping. A
+//! answer but a survey or a list of sightings is an array of integers, which add up to the same sums in any grouping. A
 //! lost holder's rows are brought back by binning them again and replaying the messages.
 
 use std::borrow::Cow;
@@ -10,9 +10,9 @@ use std::ops::Add;
 use std::sync::{Arc, Mutex};
 
 use bytemuck::Pod;
+use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
-use super::Rows;
 use super::binning::Binning;
 use super::exact::Exact;
 use super::folds::Selection;
@@ -21,7 +21,8 @@ use super::lists::Split;
 use super::loss::Scaled;
 use super::quantiles::{Candidates, Search};
 use super::shard::{Measure, Order, Shard};
-use super::stored::{Stored, Survey};
+use super::stored::Stored;
+use super::{Rows, copies};
 use crate::error::{Error, Result};
 use crate::job::{Job, Spares, lock};
 use crate::memory::provide;
@@ -43,6 +44,8 @@ pub enum Command<'a> {
     },
     Obey(Cow<'a, Order<'a>>),
     Survey(usize),
+    /// With a stride: see [`copies::sightings`].
+    Sightings(usize),
     Differentiate(Scaled),
     LeafSums(Measure<'a>),
     Tally(Measure<'a>, Cow<'a, Search>),
@@ -120,9 +123,10 @@ impl<'a> Link<'a> {
         Ok(sums)
     }
 
-    pub fn surveys(&self, set: usize, classes: usize) -> Result<Vec<Survey>> {
+    /// Every shard's answer.
+    pub fn list<T: DeserializeOwned>(&self, set: usize, question: &Command) -> Result<Vec<T>> {
         let mut all = Vec::new();
-        self.ask(set, &Command::Survey(classes), |part| all.extend_from_slice(part))?;
+        self.ask(set, question, |part| all.extend_from_slice(part))?;
         decode(&all)
     }
 }
@@ -164,11 +168,17 @@ impl Holder {
         };
         let stored = match command {
             Command::Again(_) => shard.stored.clone(),
-            Command::Select { selection, before, totals, .. } => {
-                Arc::new(shard.stored.select(selection, &before[&shard.stored.first], totals)?)
-            }
+            Command::Select { selection, before, totals, .. } => Arc::new(shard.stored.select(
+                selection,
+                &before[&shard.stored.first],
+                totals,
+                binning,
+            )?),
             Command::Obey(order) => return shard.obey(order, binning).map(|()| Vec::new()),
             Command::Survey(classes) => return encode(Vec::new(), &shard.stored.survey(*classes)),
+            Command::Sightings(stride) => {
+                return encode(Vec::new(), &copies::sightings(&shard.stored, binning, *stride)?);
+            }
             Command::Differentiate(loss) => {
                 return Ok(bytes(&shard.differentiate(loss, None, job)?));
             }

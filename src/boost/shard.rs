@@ -125,7 +125,7 @@ impl Shard {
     }
 
     fn sample(&mut self, share: f64, seed: u64) -> Result<()> {
-        let (first, len) = (self.stored.first, self.stored.binned.rows);
+        let (stored, len) = (&self.stored, self.stored.binned.rows);
         if share >= 1.0 {
             self.fitted.reset(len, |_| true);
             return Ok(());
@@ -136,7 +136,7 @@ impl Shard {
             self.riders.insert(riders).reset(len, |_| true);
             return Ok(());
         }
-        let drawn = |row| Random::new(seed, (first + row) as u64).unit() < share;
+        let drawn = |row| Random::new(seed, stored.number(row) as u64).unit() < share;
         self.fitted.reset(len, drawn);
         self.riders.insert(riders).reset(len, |row| !drawn(row));
         Ok(())

@@ -5,7 +5,6 @@ use std::borrow::Cow;
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use super::Rows;
 use super::binning::Binning;
 use super::exact::Exact;
 use super::folds::Selection;
@@ -16,6 +15,7 @@ use super::quantiles::{Candidates, Search};
 use super::remote::{self, Command, Link};
 use super::shard::{Measure, Order, Shard};
 use super::stored::{Stored, Survey};
+use super::{Rows, copies};
 use crate::error::Result;
 use crate::job::{Job, Spares};
 use crate::memory::zeroed;
@@ -110,24 +110,33 @@ impl<'a> Shards<'a> {
             totals.iter_mut().zip(survey.classes).for_each(|(total, own)| *total += own);
         }
         if let Some((link, from)) = self.away {
-            let rows = selection.count(&totals, &totals);
-            return self.make_away(
-                link,
-                rows,
-                &Command::Select { from, selection, before, totals },
-            );
+            let command = Command::Select { from, selection, before, totals };
+            let mut part = self.make_away(link, 0, &command)?;
+            part.rows = part.surveys()?.iter().flat_map(|own| &own.classes).sum::<u64>() as usize;
+            return Ok(part);
         }
-        let select = |shard: &mut Shard| {
-            shard.stored.select(&selection, &before[&shard.stored.first], &totals)
+        let binning = self.setting.binning;
+        let select = |Shard { stored, .. }: &mut Shard| {
+            stored.select(&selection, &before[&stored.first], &totals, binning)
         };
         Self::of(self.map(select)?.into_iter().map(Arc::new).collect(), self.setting)
+    }
+
+    /// See [`copies`].
+    pub fn has_copies(&mut self) -> Result<bool> {
+        let (binning, stride) = (self.setting.binning, copies::stride(self.rows));
+        let sightings = match self.away {
+            Some((link, set)) => link.list(set, &Command::Sightings(stride))?,
+            None => self.map(|shard| copies::sightings(&shard.stored, binning, stride))?,
+        };
+        Ok(copies::are_copies(sightings.concat(), stride, copies::room(binning)))
     }
 
     /// Each shard's, in order.
     pub fn surveys(&mut self) -> Result<Vec<Survey>> {
         let classes = self.setting.loss.classes();
         let mut surveys = match self.away {
-            Some((link, set)) => link.surveys(set, classes)?,
+            Some((link, set)) => link.list(set, &Command::Survey(classes))?,
             None => self.map(|shard| Ok(shard.stored.survey(classes)))?,
         };
         surveys.sort_by_key(|survey| survey.first);

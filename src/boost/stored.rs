@@ -30,6 +30,8 @@ pub struct Survey {
 pub struct Stored {
     /// The first row's number in the whole table.
     pub first: usize,
+    /// If these are a selection, how far after `first` each row lies in the whole table.
+    origins: Option<Vec<u32>>,
     pub binned: Binned,
     /// These have room for whole vectors of rows.
     pub target: Vec<f64>,
@@ -55,6 +57,7 @@ impl Stored {
         let (len, start) = (range.len(), range.start);
         Ok(Self {
             first: first + start,
+            origins: None,
             binned: Binned::new(rows.table, range, binning, job)?,
             target: padded(len, |row| match rows.target {
                 Target::Classes(labels) => labels[start + row].into(),
@@ -68,6 +71,12 @@ impl Stored {
         })
     }
 
+    /// A row's number in the whole table.
+    #[inline]
+    pub fn number(&self, row: usize) -> usize {
+        self.first + self.origins.as_ref().map_or(row, |origins| origins[row] as usize)
+    }
+
     pub fn survey(&self, classes: usize) -> Survey {
         let mut survey =
             Survey { first: self.first, low: f64::MAX, high: f64::MIN, classes: vec![0; classes] };
@@ -79,19 +88,29 @@ impl Stored {
     }
 
     /// Its rows that are in a selection. `before` of each class's `totals` lie in earlier shards.
-    pub fn select(&self, selection: &Selection, before: &[u64], totals: &[u64]) -> Result<Self> {
+    pub fn select(
+        &self,
+        selection: &Selection,
+        before: &[u64],
+        totals: &[u64],
+        binning: &Binning,
+    ) -> Result<Self> {
+        let prints =
+            selection.by_contents.then(|| self.binned.fingerprints(binning)).transpose()?;
         let (mut numbers, mut rows) = (before.to_vec(), with_capacity(self.binned.rows)?);
         for (&y, row) in self.target[..self.binned.rows].iter().zip(0..) {
             let class = (y as usize).min(totals.len() - 1);
-            rows.extend(selection.has(class, numbers[class], totals[class]).then_some(row));
+            let print = prints.as_ref().map(|prints| prints[row as usize]);
+            rows.extend(selection.has(class, numbers[class], totals[class], print).then_some(row));
             numbers[class] += 1;
         }
         let pick = |values: &Vec<f64>| padded(rows.len(), |at| values[rows[at] as usize]);
         Ok(Self {
-            first: selection.count(before, totals),
+            first: self.first,
             binned: self.binned.select(&rows)?,
             target: pick(&self.target)?,
             weights: self.weights.as_ref().map(pick).transpose()?,
+            origins: Some(rows),
             kept: Mutex::default(),
         })
     }

@@ -24,7 +24,12 @@ pub struct Plan {
 }
 
 /// See [`boost::Fitted`].
-pub type Fitted = (Model, [Vec<f64>; 2], Vec<(f64, usize)>);
+pub type Fitted = (Model, [Vec<f64>; 2], Vec<(usize, f64, usize, f64)>);
+
+pub fn hand_over(boost::Fitted { model, losses, picks }: boost::Fitted) -> Fitted {
+    let picks = picks.iter().map(|pick| (pick.shape, pick.weight, pick.rounds, pick.learning_rate));
+    (Model(model.into()), losses, picks.collect())
+}
 
 #[pyfunction]
 pub fn boost_gradients(
@@ -77,7 +82,7 @@ pub fn boost_gradients(
     if let Some(error) = raised.get() {
         return Err(error.clone_ref(py));
     }
-    fitted.map(|fitted| (Model(fitted.model.into()), fitted.losses, fitted.chosen))
+    fitted.map(hand_over)
 }
 
 /// Calls Python from the core. An exception stops the work, and is kept to be `raised` after it.

@@ -7,9 +7,8 @@ use numpy::{PyArray1, PyReadonlyArray1};
 use pyo3::prelude::*;
 use pyo3::types::PyBytes;
 
-use super::boost::{Fitted, Plan, relay};
+use super::boost::{Fitted, Plan, hand_over, relay};
 use super::call::Call;
-use super::model::Model;
 use super::parse;
 use super::table::{Borrowed, BorrowedRows, Given};
 use crate::boost::{self, Rows, binning, remote};
@@ -135,5 +134,5 @@ pub fn boost_away(
     let fitted =
         call.run(py, |job| boost::fit_away(schema, method, binning, &sets, &exchange, job));
     raised.get().map_or(Ok(()), |error| Err(error.clone_ref(py)))?;
-    fitted.map(|fitted| (Model(fitted.model.into()), fitted.losses, fitted.chosen))
+    fitted.map(hand_over)
 }

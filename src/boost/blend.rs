@@ -1,0 +1,66 @@
+//! Weighing boosters that have raced, and making one sum of trees of them (Caruana et al. 2004).
+
+use std::sync::Arc;
+
+use super::booster::Booster;
+use super::shard::Order;
+use crate::error::Result;
+use crate::model::Tree;
+
+/// A shape's weight is its share of this many picks.
+const PICKS: usize = 6;
+
+/// A sum of trees, and its weight in the blend.
+pub struct Member {
+    pub weight: f64,
+    pub base: Vec<f64>,
+    pub trees: Vec<Arc<Tree>>,
+}
+
+/// The mean of losses with weights.
+pub fn pool(losses: impl Iterator<Item = (f64, f64)>) -> f64 {
+    let (sum, total) = losses
+        .fold((0.0, 0.0), |(sum, total), (loss, weight)| (sum + loss * weight, total + weight));
+    sum / total
+}
+
+/// Each shape's share of the picks, each of which most lowers the blend's loss. The held-out rows
+/// of `folds` have kept every shape's best scores.
+pub fn weigh(shapes: usize, folds: &mut [Booster]) -> Result<Vec<f64>> {
+    let mut counts = vec![0.0; shapes];
+    for pick in 1..=PICKS {
+        // With too few rows to hold any out, the last and finest shape is taken.
+        let mut best = (shapes - 1, f64::INFINITY);
+        for candidate in 0..shapes {
+            let weight = |at: usize| (counts[at] + f64::from(at == candidate)) / pick as f64;
+            let (mix, mut losses) = (Order::Mix((0..shapes).map(weight).collect()), Vec::new());
+            for Booster { validation, loss, custom, .. } in &mut *folds {
+                let Some(held) = validation else { continue };
+                held.shards.order(&mix)?;
+                losses.push((held.differentiate(loss, *custom)?, held.weight));
+            }
+            let loss = pool(losses.into_iter());
+            best = if loss < best.1 { (candidate, loss) } else { best };
+        }
+        counts[best.0] += 1.0;
+    }
+    Ok(counts.into_iter().map(|count| count / PICKS as f64).collect())
+}
+
+/// One sum of trees. The members' rounds take turns, so that its start is a blend of their starts.
+pub fn merge(members: &[Member]) -> Result<(Vec<f64>, Vec<Arc<Tree>>)> {
+    let outputs = members[0].base.len();
+    let base = |at: usize| members.iter().map(|member| member.weight * member.base[at]).sum();
+    let mut rounds = Vec::new();
+    for member in members {
+        let each = member.trees.chunks(outputs).zip(0..);
+        rounds.extend(each.map(|(trees, round)| {
+            (f64::from(round) / member.trees.len() as f64, member.weight, trees)
+        }));
+    }
+    rounds.sort_by(|a, b| a.0.total_cmp(&b.0));
+    let trees = rounds.iter().flat_map(|&(_, weight, trees)| {
+        trees.iter().map(move |tree| tree.times(weight).map(Arc::new))
+    });
+    Ok(((0..outputs).map(base).collect(), trees.collect::<Result<_>>()?))
+}
