@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ._containers import Container, Table, open_container
+from ._indexes import warn_if_shuffled
 from ._schema import Categories, Schema
 from ._target import read_labels, read_values, read_weights, rescale, weigh_classes
 from ._values import Array, Floats
@@ -57,6 +58,7 @@ class Dataset:
 
     def read_more(self, X: Any, y: Any, sample_weight: Any) -> "Dataset":
         """Read validation rows with the same columns, classes and class weights."""
+        warn_if_shuffled({"X_val": X, "y_val": y, "sample_weight_val": sample_weight})
         container = open_container(X)
         more = _read_target(container, y, sample_weight, self.classes is not None, "_val")
         more = more.recode(self.classes, "y_val has classes that y lacks")
@@ -155,6 +157,7 @@ def read_dataset(
     hold_out: HoldOut | None,
 ) -> Dataset:
     """Read the arguments of `fit`, with the schema and classes `known` from an earlier one."""
+    warn_if_shuffled({"X": X, "y": y, "sample_weight": sample_weight})
     container = open_container(X)
     data = _read_target(container, y, sample_weight, classify, "")
     if known is not None:

@@ -68,6 +68,8 @@ def read_labels(y: Any, name: str, rows: int) -> tuple[Array, Array]:
         unboxed = _unbox(cells, column)
         if len(set(unboxed)) == len(cells):
             return read_labels(unboxed[codes], name, rows)
+    if type(cells[0]).__name__ == "Period":
+        raise ValueError(f"Unknown label type: {name} holds periods. Convert them to text.")
     if column.kind == DURATION:
         raise ValueError(f"Unknown label type: {name} holds durations. Convert them to numbers.")
     order = sorted(range(len(cells)), key=lambda at: column.levels[column.codes[at]])
