@@ -14,9 +14,26 @@ pub enum Impurity {
     /// In bits.
     Entropy,
     SquaredError,
+    /// Around the median.
+    AbsoluteError,
+    /// Half the deviance.
+    Poisson,
 }
 
 impl Impurity {
+    /// The loss of predicting `centre` for a `value`.
+    #[inline]
+    pub fn of_value(self, value: f64, centre: f64) -> f64 {
+        match self {
+            Self::AbsoluteError => (value - centre).abs(),
+            Self::Poisson if value > 0.0 => {
+                value * (ln(value) - ln(centre.max(f64::MIN_POSITIVE))) + (centre - value)
+            }
+            Self::Poisson => centre,
+            _ => (value - centre) * (value - centre),
+        }
+    }
+
     /// The impurity of classes with these weights. The squared error of class indicators is Gini.
     #[inline]
     pub fn of_classes(self, weights: impl Iterator<Item = f64> + Clone) -> f64 {
@@ -24,7 +41,7 @@ impl Impurity {
         let shares = weights.filter(|&weight| weight > 0.0).map(|weight| weight / total);
         match self {
             Self::Entropy => shares.fold(0.0, |sum, p| sum - p * ln(p)) / std::f64::consts::LN_2,
-            Self::Gini | Self::SquaredError => shares.fold(0.0, |sum, p| sum + p * (1.0 - p)),
+            _ => shares.fold(0.0, |sum, p| sum + p * (1.0 - p)),
         }
     }
 }
@@ -40,6 +57,12 @@ pub struct Moments {
 impl Moments {
     pub fn of(value: f64, weight: f64) -> Self {
         Self { weight, mean: value, risk: 0.0 }
+    }
+
+    /// Of values with weights.
+    #[inline]
+    pub fn of_all(items: impl Iterator<Item = (f64, f64)>) -> Self {
+        items.fold(Self::default(), |all, (value, weight)| all.merge(Self::of(value, weight)))
     }
 
     /// Chan, Golub and LeVeque's update, which does not lose small deviations to a large mean.

@@ -7,6 +7,7 @@ use crate::model::Tree;
 #[derive(Clone, Copy)]
 pub enum Target<'a> {
     Classes(&'a [u32]),
+    /// Row by row, if there are several targets.
     Values(&'a [f64]),
 }
 

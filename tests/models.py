@@ -19,6 +19,7 @@ MODELS = [
     small(t.AdaBoostClassifier, estimator=t.C45Classifier(min_cases=20), n_estimators=3),
     small(t.RandomForestClassifier, voting="hard", max_depth=4),
     small(t.GradientBoostingRegressor, loss="poisson"),
+    small(t.RandomForestRegressor, criterion="absolute_error", monotonic_cst={"c": 1}),
     t.C50Classifier(soft_thresholds=True),
     t.C50Classifier(costs={("<b>", "it's"): 4}),
     t.C50Classifier(trials=3, min_cases=10, early_stopping=False),

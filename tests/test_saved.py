@@ -26,6 +26,8 @@ VALUES = ROWS * 7 % 23 // 8 + (ROWS % 5 == 1) + (ROWS * 13 % 31 > 20)
 MODELS = {kind.__name__: small(kind) for kind in KINDS} | {
     "rules": treers.C50Classifier(rules=True),
     "trials": treers.C50Classifier(trials=3, soft_thresholds=True, costs={("0", "1"): 2}),
+    "medians": treers.DecisionTreeRegressor(criterion="absolute_error", monotonic_cst={"size": 1}),
+    "targets": treers.DecisionTreeRegressor(criterion="poisson", max_depth=3),
     "blend": treers.GradientBoostingRegressor(random_state=0, learning_rate=1),
 }
 
@@ -48,7 +50,6 @@ if __name__ == "__main__":
         if not (path := FOLDER / f"{name}.treers").exists():
             if "n_estimators" in model.get_params() and name != "blend":
                 model.set_params(n_estimators=2)
-            model.fit(X, VALUES.astype(str) if hasattr(model, "predict_proba") else VALUES).save(
-                path
-            )
+            y = np.column_stack([VALUES, ROWS % 5]) if name == "targets" else VALUES
+            model.fit(X, y.astype(str) if hasattr(model, "predict_proba") else y).save(path)
             path.with_suffix(".json").write_text(json.dumps(answers(model)) + "\n")

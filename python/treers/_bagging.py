@@ -1,7 +1,7 @@
 """Bagging (Breiman 1996) of any single tree."""
 
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, ClassVar
 
 from sklearn.base import clone
 
@@ -46,6 +46,8 @@ class Bagging(Ensemble, Wrapping):
     n_estimators: int = parameter(10, TREE_COUNT, positional=True)
     max_features: int | float = parameter(1.0, whole(1) | share(1.0))
     bootstrap_features: bool = parameter(False, FLAG)
+
+    _TAKES_COLUMNS: ClassVar[bool] = True
 
     def _recipe(self) -> Recipe:
         default = DecisionTreeClassifier if isinstance(self, Classifying) else DecisionTreeRegressor

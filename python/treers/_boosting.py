@@ -159,7 +159,7 @@ class GradientBoosting(Seeded):
             raise ValueError("warm_start cannot change constraints, which earlier trees may break")
         race = _race.rules(size, job.validated, "learning_rate" in given, job.seed)
         plan = {
-            "schema": {"levels": data.schema.level_counts(), "classes": None},
+            "schema": data.describe(classifies=False),
             "method": {"race": race | {"shapes": plans}} if races else {"textbook": plans[0]},
             "n_jobs": self.n_jobs,
         }
@@ -200,14 +200,11 @@ class GradientBoosting(Seeded):
             data.schema,
             ("early_stopping", "validation_fraction", "n_iter_no_change"),
         )
-        monotone = _constraints.directions(self.monotonic_cst, schema)
-        if monotone and data.classes is not None and len(data.classes) > 2:
-            raise ValueError("monotonic_cst has no meaning with more than two classes")
         return {name: value for name, value in params.items() if name not in stopping} | {
             "loss": self._loss(data),
             "newton": self.step == "newton",
             "max_features": columns_per_node(params["max_features"], schema.width) / schema.width,
-            "monotone": monotone,
+            "monotone": _constraints.directions(self.monotonic_cst, data),
             "interactions": _constraints.groups(self.interaction_cst, schema),
             "pairwise": isinstance(self.interaction_cst, str)
             and self.interaction_cst == "pairwise",

@@ -2,18 +2,19 @@
 
 import math
 from dataclasses import dataclass
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 from sklearn.utils import Bunch
 
+from . import _constraints
 from ._core import Training
 from ._dataset import Dataset
 from ._estimator import Classifying, Fitted, Regressing, Seeded
 from ._parameters import (
     CLASS_WEIGHT,
+    COLLECTION,
     NONE,
-    Rule,
     check,
     columns_per_node,
     count_of,
@@ -26,9 +27,10 @@ from ._parameters import (
 )
 from ._progress import progress
 from ._single import Sampling, SingleTree, plan
+from ._target import refuse
 
 CLASS_CRITERIA = one_of("gini", "entropy", "log_loss")
-VALUE_CRITERIA = one_of("squared_error", "friedman_mse")
+VALUE_CRITERIA = one_of("squared_error", "friedman_mse", "absolute_error", "poisson")
 MAX_FEATURES = one_of(None, "sqrt", "log2") | whole(1) | share(1.0)
 _SYNONYMS = {"log_loss": "entropy", "friedman_mse": "squared_error"}
 
@@ -47,9 +49,9 @@ class Growing(Seeded):
     min_impurity_decrease: float = parameter(0.0, number(0))
     ccp_alpha: float | str = parameter(0.0, number(0) | one_of("cv"))
     max_bins: int | None = parameter(None, NONE | whole(2))
-    monotonic_cst: None = parameter(
-        None, Rule("None, as monotone constraints are not supported", NONE.holds)
-    )
+    monotonic_cst: Any = parameter(None, NONE | COLLECTION)
+
+    _TAKES_COLUMNS: ClassVar[bool] = True
 
 
 @dataclass(eq=False, repr=False)
@@ -81,6 +83,8 @@ class DecisionTree(Growing, SingleTree):
 
     def _learner(self, data: Dataset, sampling: Sampling, shuffle: bool) -> dict[str, Any]:
         rows = len(data.target)
+        if self.criterion == "poisson":
+            _check_counts(data)
         tree = {
             "impurity": _SYNONYMS.get(self.criterion, self.criterion),
             "random_splits": self.splitter == "random",
@@ -93,8 +97,16 @@ class DecisionTree(Growing, SingleTree):
             "min_impurity_decrease": float(self.min_impurity_decrease),
             "ccp_alpha": None if self.ccp_alpha == "cv" else float(self.ccp_alpha),
             "shuffle": shuffle,
+            "monotone": _constraints.directions(self.monotonic_cst, data),
         }
         return {"cart": [tree, self.max_bins]}
+
+
+def _check_counts(data: Dataset) -> None:
+    counts, why = data.target.reshape(-1, data.outputs), "which the Poisson criterion forbids"
+    refuse(data.spread((counts < 0).any(axis=1), False), "y", f"negative, {why},")
+    if not counts.any(axis=0).all():
+        raise ValueError(f"y is all zero{' in a column' * (data.outputs > 1)}, {why}")
 
 
 @dataclass(eq=False, repr=False)
@@ -106,6 +118,7 @@ class DecisionTreeClassifier(Classifying, DecisionTree):
     - `ccp_alpha="cv"` prunes by ten-fold cross-validation and the one-standard-error rule.
     - `max_bins` limits each numeric column to that many bins. None keeps every value.
     - `categorical_features` names columns of numbers that are categories. Text always is.
+    - `monotonic_cst` may also be a dict by column name.
     - `n_jobs` is the number of threads. None uses every core.
     - `verbose="auto"` shows a progress bar for long fits in a terminal or notebook.
 
@@ -121,6 +134,9 @@ class DecisionTreeClassifier(Classifying, DecisionTree):
 @dataclass(eq=False, repr=False)
 class DecisionTreeRegressor(Regressing, DecisionTree):
     """A regression tree (CART) with exact splits. See `DecisionTreeClassifier` for parameters.
+
+    `criterion` is `"squared_error"`, `"absolute_error"` or `"poisson"`, and `y` may have several
+    columns.
 
     >>> DecisionTreeRegressor().fit([[1], [2], [None]], [10, 20, 90]).predict([[None]])
     array([90.])

@@ -3,13 +3,15 @@
 from collections.abc import Mapping
 from typing import Any
 
+from ._dataset import Dataset
 from ._schema import Schema, column_label, locate
 
 
-def directions(monotonic_cst: Any, schema: Schema) -> list[int]:
+def directions(monotonic_cst: Any, data: Dataset) -> list[int]:
     """Return 1, -1 or 0 for each column, or nothing if none is constrained."""
     if monotonic_cst is None:
         return []
+    schema = data.schema
     if isinstance(monotonic_cst, Mapping):
         positions = locate(monotonic_cst, schema.names, schema.width, "monotonic_cst")
         given = dict(zip(positions, monotonic_cst.values(), strict=True))
@@ -21,7 +23,10 @@ def directions(monotonic_cst: Any, schema: Schema) -> list[int]:
         if sign and levels is not None:
             label = column_label(schema.names, at)
             raise ValueError(f"monotonic_cst constrains {label}, whose categories have no order")
-    return [int(sign) for sign in signs] if any(signs) else []
+    classes = 2 if data.classes is None else len(data.classes)
+    if any(signs) and (classes > 2 or data.outputs > 1):
+        raise ValueError("monotonic_cst has no meaning with more than two classes or one target")
+    return [int(sign) for sign in signs] if any(signs) and classes > 1 else []
 
 
 def groups(interaction_cst: Any, schema: Schema) -> list[list[int]]:

@@ -2,6 +2,7 @@
 
 import zlib
 from dataclasses import dataclass, field, replace
+from enum import Enum, auto
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -9,8 +10,17 @@ import numpy as np
 from ._containers import Container, Table, open_container
 from ._indexes import warn_if_shuffled
 from ._schema import Categories, Schema
-from ._target import read_labels, read_values, read_weights, rescale, weigh_classes
+from ._target import read_labels, read_targets, read_values, read_weights, rescale, weigh_classes
 from ._values import Array, Floats
+
+
+class Aim(Enum):
+    """What a target holds."""
+
+    CLASSES = auto()
+    VALUE = auto()
+    # One column of numbers, or several.
+    VALUES = auto()
 
 
 class HoldOut(NamedTuple):
@@ -36,7 +46,17 @@ class Dataset:
     table: Table = field(init=False)
 
     def rows(self) -> tuple[Table, Array, Floats | None]:
-        return self.table, self.target, self.weights
+        return self.table, self.target.ravel(), self.weights
+
+    @property
+    def outputs(self) -> int:
+        """The number of columns in the target."""
+        return int(np.prod(self.target.shape[1:]))
+
+    def describe(self, classifies: bool = True) -> dict[str, Any]:
+        """Give the core its schema."""
+        classes = len(self.classes) if classifies and self.classes is not None else None
+        return {"levels": self.schema.level_counts(), "classes": classes, "targets": self.outputs}
 
     def fingerprint(self) -> int:
         """A checksum of the caller's number of rows, and of these rows' targets in order."""
@@ -45,7 +65,7 @@ class Dataset:
     def attributes(self) -> dict[str, Any]:
         """Describe the target as a fitted estimator does."""
         if self.classes is None:
-            return {"n_outputs_": 1}
+            return {"n_outputs_": self.outputs}
         return {"n_outputs_": 1, "classes_": self.classes, "n_classes_": len(self.classes)}
 
     def spread(self, values: Array, filler: Any) -> Array:
@@ -60,7 +80,8 @@ class Dataset:
         """Read validation rows with the same columns, classes and class weights."""
         warn_if_shuffled({"X_val": X, "y_val": y, "sample_weight_val": sample_weight})
         container = open_container(X)
-        more = _read_target(container, y, sample_weight, self.classes is not None, "_val")
+        aim = Aim.VALUE if self.classes is None else Aim.CLASSES
+        more = _read_target(container, y, sample_weight, aim, "_val")
         more = more.recode(self.classes, "y_val has classes that y lacks")
         return more.weigh(self.class_factors)._attach(self.schema, container)
 
@@ -121,7 +142,7 @@ def check_validation(X_val: Any, y_val: Any, sample_weight_val: Any) -> None:
 
 
 def _read_target(
-    container: Container, y: Any, sample_weight: Any, classify: bool, suffix: str
+    container: Container, y: Any, sample_weight: Any, aim: Aim, suffix: str
 ) -> Dataset:
     for size, what in zip(container.shape, ("sample", "feature"), strict=True):
         if size == 0:
@@ -129,12 +150,15 @@ def _read_target(
                 f"X{suffix} has 0 {what}(s) (shape={container.shape}) while a minimum of 1 is "
                 "required."
             )
-    return read_target(container.shape[0], y, sample_weight, classify, suffix)
+    return read_target(container.shape[0], y, sample_weight, aim, suffix)
 
 
-def read_target(rows: int, y: Any, sample_weight: Any, classify: bool, suffix: str) -> Dataset:
+def read_target(rows: int, y: Any, sample_weight: Any, aim: Aim, suffix: str) -> Dataset:
     name = f"y{suffix}"
-    target, classes = read_labels(y, name, rows) if classify else (read_values(y, name, rows), None)
+    read = read_targets if aim is Aim.VALUES else read_values
+    target, classes = (
+        read_labels(y, name, rows) if aim is Aim.CLASSES else (read(y, name, rows), None)
+    )
     weights = read_weights(sample_weight, f"sample_weight{suffix}", rows)
     data = Dataset(name, target, classes, weights, rows)
     data = data if weights is None else data._take(weights)
@@ -149,7 +173,7 @@ def read_dataset(
     y: Any,
     sample_weight: Any,
     *,
-    classify: bool,
+    aim: Aim,
     class_weights: list[Any],
     categorical: Any,
     categories: Categories,
@@ -159,7 +183,7 @@ def read_dataset(
     """Read the arguments of `fit`, with the schema and classes `known` from an earlier one."""
     warn_if_shuffled({"X": X, "y": y, "sample_weight": sample_weight})
     container = open_container(X)
-    data = _read_target(container, y, sample_weight, classify, "")
+    data = _read_target(container, y, sample_weight, aim, "")
     if known is not None:
         data = data.recode(known[1], "warm_start cannot add classes, but y has")
     if data.classes is not None and class_weights:
@@ -185,5 +209,5 @@ def read_again(
     """Read the rows that a fit `kept` of its table, and their targets."""
     container = open_container(X)
     weights = None if kept is None else np.isin(np.arange(container.shape[0]), kept)
-    data = _read_target(container, y, weights, classes is not None, "")
+    data = _read_target(container, y, weights, Aim.VALUES if classes is None else Aim.CLASSES, "")
     return data.recode(classes, "y has classes that the model lacks")._attach(schema, container)

@@ -109,6 +109,8 @@ class Ensemble(Seeded):
             class_weights=recipe.class_weights,
             earlier=earlier,
         )
+        if earlier and earlier.attributes["n_outputs_"] != data.outputs:
+            raise ValueError("warm_start cannot change the number of columns in y")
         sampling = self._sampling(recipe, data)
         shape = len(data.target), data.schema.width
         weights = data.weights if self.bootstrap else None
@@ -173,7 +175,8 @@ class Ensemble(Seeded):
         every = data.spread(values, np.nan)
         truth = data.target[scored]
         if data.classes is None:
-            metric, guess, result = r2_score, values[scored, 0], {"oob_prediction_": every[:, 0]}
+            metric, guess = r2_score, values[scored].reshape(truth.shape)
+            result = {"oob_prediction_": every.reshape(-1, *truth.shape[1:])}
         else:
             metric, guess = accuracy_score, values[scored].argmax(axis=1)
             result = {"oob_decision_function_": every}
@@ -204,7 +207,7 @@ class Ensemble(Seeded):
         data = read_again(X, y, fitted.schema, fitted.attributes.get("classes_"), bags.kept)
         if data.fingerprint() != fitted.private["fingerprint"]:
             raise ValueError("X and y must be the rows that the model was fitted to, in order")
-        rows = data.table, data.target, bags.weights
+        rows = data.table, data.target.ravel(), bags.weights
         return permute(fitted.model, rows, json.dumps(bags.sampling), bags.seeds, self.n_jobs)
 
     def apply(self, X: Any) -> Array:

@@ -10,13 +10,15 @@ import numpy as np
 from scipy import sparse
 from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
 from sklearn.exceptions import NotFittedError
+from sklearn.metrics import accuracy_score
 
 from . import _file
 from ._containers import Table
 from ._core import Model
-from ._dataset import Dataset, HoldOut, read_dataset
+from ._dataset import Aim, Dataset, HoldOut, read_dataset
 from ._parameters import COLUMNS, FLAG, NONE, SEED, one_of, parameter, whole
 from ._schema import Categories, Feature, Schema
+from ._target import read_labels
 from ._tree import Tree
 from ._values import Array, Floats
 
@@ -54,6 +56,8 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
     verbose: bool | int | str = parameter("auto", one_of("auto") | FLAG | whole(0))
 
     _CATEGORIES: ClassVar[Categories] = Categories.OBSERVED
+    # Whether a numeric target may have several columns.
+    _TAKES_COLUMNS: ClassVar[bool] = False
     # Cached views of the model, which are neither pickled nor kept across fits.
     _VIEWS: ClassVar[tuple[str, ...]] = ("trees_", "estimators_", "expected_value_")
 
@@ -67,6 +71,7 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
         tags.input_tags.allow_nan = tags.input_tags.sparse = True
+        tags.target_tags.multi_output = self._aim() is Aim.VALUES
         return tags
 
     def __sklearn_is_fitted__(self) -> bool:
@@ -96,6 +101,11 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
         self.__dict__ = state
         return self
 
+    def _aim(self) -> Aim:
+        if isinstance(self, Classifying):
+            return Aim.CLASSES
+        return Aim.VALUES if self._TAKES_COLUMNS else Aim.VALUE
+
     def _read_dataset(
         self,
         X: Any,
@@ -114,7 +124,7 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
             X,
             y,
             sample_weight,
-            classify=isinstance(self, Classifying),
+            aim=self._aim(),
             class_weights=[each for each in weights if each],
             categorical=self.categorical_features if categorical is None else categorical,
             categories=(self if tree is None else tree)._CATEGORIES,
@@ -243,6 +253,15 @@ class Classifying(ClassifierMixin, Estimator):  # type: ignore[misc]
         fitted = self._fitted
         return fitted.model.shares(fitted.schema.read(X, self), self.n_jobs)
 
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """Return the share of rows, by weight, whose class is predicted rightly."""
+        predicted = self.predict(X)
+        codes, classes = read_labels(y, "y", len(predicted))
+        pair = classes[codes], predicted
+        # scikit-learn takes no objects but text.
+        texts = (each.astype(str) if each.dtype == object else each for each in pair)
+        return float(accuracy_score(*texts, sample_weight=sample_weight))
+
     def predict_log_proba(self, X: Any) -> Floats:
         """Return the natural logarithm of `predict_proba`."""
         with np.errstate(divide="ignore"):
@@ -250,7 +269,12 @@ class Classifying(ClassifierMixin, Estimator):  # type: ignore[misc]
 
 
 class Regressing(RegressorMixin, Estimator):  # type: ignore[misc]
+    n_outputs_: int
+
+    def _shape(self, raw: Floats) -> Floats:
+        return raw if self.n_outputs_ == 1 else raw.reshape(-1, self.n_outputs_)
+
     def predict(self, X: Any) -> Floats:
-        """Return the predicted value of each row."""
+        """Return the predicted value of each row, or a value for each column of the target."""
         fitted = self._fitted
-        return fitted.model.values(fitted.schema.read(X, self), self.n_jobs)
+        return self._shape(fitted.model.values(fitted.schema.read(X, self), self.n_jobs))

@@ -26,7 +26,7 @@ def warn_if_shuffled(arguments: dict[str, Any]) -> None:
     ]
     for name, index in indexes[1:]:
         first, first_index = indexes[0]
-        if _is_shuffled(first_index, index):
+        if is_shuffled(first_index, index):
             warnings.warn(
                 f"{name} has the index of {first} in another order, but rows are matched by "
                 f"position. To match them by index, pass {name}.loc[{first}.index]. If their "
@@ -35,7 +35,7 @@ def warn_if_shuffled(arguments: dict[str, Any]) -> None:
             )
 
 
-def _is_shuffled(first: Any, second: Any) -> bool:
+def is_shuffled(first: Any, second: Any) -> bool:
     if len(first) != len(second) or first.nlevels != second.nlevels or first.equals(second):
         return False
     if not (first.isin(second).all() and second.isin(first).all()):

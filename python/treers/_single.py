@@ -29,9 +29,8 @@ class Sampling(NamedTuple):
 def plan(
     learner: Mapping[str, Any], data: Dataset, sampling: Sampling, combine: str, n_jobs: int | None
 ) -> Training:
-    classes = None if data.classes is None else len(data.classes)
     settings = {
-        "schema": {"levels": data.schema.level_counts(), "classes": classes},
+        "schema": data.describe(),
         "learner": learner,
         "sampling": sampling._asdict(),
         "combine": combine,

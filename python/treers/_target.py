@@ -49,6 +49,15 @@ def read_values(values: Any, name: str, rows: int) -> Floats:
     return np.require(numbers, np.float64, ["C", "A"])
 
 
+def read_targets(y: Any, name: str, rows: int) -> Floats:
+    """Read a column of finite numbers, or a matrix of several."""
+    array = None if y is None or sparse.issparse(y) else as_array(y)
+    if array is None or array.ndim != 2 or not array.size:
+        return read_values(y, name, rows)
+    columns = [read_values(own, f"column {at} of {name}", rows) for at, own in enumerate(array.T)]
+    return np.column_stack(columns) if len(columns) > 1 else columns[0]
+
+
 def read_labels(y: Any, name: str, rows: int) -> tuple[Array, Array]:
     """Return each row's position among the sorted classes, and those in their own type."""
     array = _vector(y, name, rows)
@@ -58,6 +67,8 @@ def read_labels(y: Any, name: str, rows: int) -> tuple[Array, Array]:
             raise ValueError(
                 f"Unknown label type: {name} is continuous. Use a regressor, or bin it."
             )
+    if array.dtype == object and isinstance(array[0], list | set | dict | np.ndarray):
+        raise ValueError(f"Unknown label type: {name} holds collections, not one label a row")
     codes, cells = factorize(array)
     # Reading the distinct labels as a column refuses mixed and unusable ones.
     column = read_column(np.fromiter(cells, object, len(cells)), name, as_category=True)

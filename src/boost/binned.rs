@@ -5,6 +5,7 @@ use std::ops::Range;
 use fearless_simd::{Simd, dispatch};
 
 use super::binning::{Binning, Column};
+use super::thin::{self, Thin};
 use crate::data::Table;
 use crate::error::Result;
 use crate::job::Job;
@@ -37,11 +38,14 @@ impl Panel {
 pub enum Bins<'a> {
     Narrow(&'a [u8]),
     Wide(&'a [u16]),
+    /// The rows that are not in the bin of zero, with their bins.
+    Thin(&'a [(u32, u16)]),
 }
 
 pub struct Binned {
     pub rows: usize,
     pub panels: Vec<Panel>,
+    pub thin: Vec<Thin>,
 }
 
 impl Binned {
@@ -49,11 +53,13 @@ impl Binned {
         let panels = job.map(&binning.panels, |panel| {
             dispatch!(*LEVEL, simd => bin_panel(simd, table, rows.clone(), &binning.columns[panel.columns.clone()], panel.slots.len(), job))
         })?;
-        Ok(Self { rows: rows.len(), panels })
+        let thin =
+            job.map(thin::groups(binning), |columns| Thin::new(table, rows.clone(), columns))?;
+        Ok(Self { rows: rows.len(), panels, thin })
     }
 
     /// A copy of some of its rows.
-    pub fn select(&self, rows: &[u32]) -> Result<Self> {
+    pub fn select(&self, rows: &[u32], binning: &Binning) -> Result<Self> {
         let pick = |&row: &u32| row as usize;
         let panels = self.panels.iter().map(|panel| match panel {
             Panel::Wide(bins) => collect(rows.iter().map(|row| bins[pick(row)])).map(Panel::Wide),
@@ -76,28 +82,41 @@ impl Binned {
                 Ok(copy)
             }
         });
-        Ok(Self { rows: rows.len(), panels: panels.collect::<Result<_>>()? })
+        let thin = self.thin.iter().zip(thin::groups(binning));
+        let thin = thin.map(|(own, columns)| own.select(rows, columns)).collect::<Result<_>>()?;
+        Ok(Self { rows: rows.len(), panels: panels.collect::<Result<_>>()?, thin })
     }
 
     /// A number for each row, which other rows share only if their bins are the same.
     pub fn fingerprints(&self, binning: &Binning) -> Result<Vec<u64>> {
-        fn add<T: Copy + Into<u64>>(prints: &mut [u64], bins: &[T], key: u64) {
-            for (print, &bin) in prints.iter_mut().zip(bins) {
-                *print = print.wrapping_add(key.wrapping_mul(bin.into() + 1));
-            }
-        }
-        let mut prints = zeroed(self.rows)?;
+        let mut prints: Vec<u64> = zeroed(self.rows)?;
+        // What the zeros of the thin columns add to every row.
+        let mut zeros = 0u64;
         for (at, column) in binning.columns.iter().enumerate() {
-            let key = Random::new(0, column.position as u64).bits();
+            let (key, zero) = (Random::new(0, column.position as u64).bits(), column.zero() as u64);
+            let add =
+                |print: &mut u64, bin: u64| *print = print.wrapping_add(key.wrapping_mul(bin));
+            add(&mut zeros, zero + 1);
             match self.column(binning, at) {
-                Bins::Narrow(bins) => add(&mut prints, bins, key),
-                Bins::Wide(bins) => add(&mut prints, bins, key),
+                Bins::Narrow(bins) => {
+                    prints.iter_mut().zip(bins).for_each(|(own, &bin)| add(own, bin.into()))
+                }
+                Bins::Wide(bins) => {
+                    prints.iter_mut().zip(bins).for_each(|(own, &bin)| add(own, bin.into()))
+                }
+                Bins::Thin(entries) => entries.iter().for_each(|&(row, bin)| {
+                    add(&mut prints[row as usize], u64::from(bin).wrapping_sub(zero))
+                }),
             }
         }
+        prints.iter_mut().for_each(|print| *print = print.wrapping_add(zeros));
         Ok(prints)
     }
 
     pub fn column(&self, binning: &Binning, column: usize) -> Bins<'_> {
+        if let Some(group) = binning.thin.iter().position(|group| group.contains(&column)) {
+            return Bins::Thin(self.thin[group].column(column - binning.thin[group].start));
+        }
         let panel = binning.panels.partition_point(|panel| panel.columns.end <= column);
         let at = column - binning.panels[panel].columns.start;
         match &self.panels[panel] {

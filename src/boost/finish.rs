@@ -4,12 +4,13 @@ use std::collections::BTreeMap;
 
 use super::Params;
 use super::binning::{Binning, Scale};
-use super::grow::{Grown, divide};
+use super::grow::Grown;
 use super::histogram::Grid;
 use super::lists::Rule;
 use crate::error::Result;
 use crate::impurity::Moments;
 use crate::model::{Builder, Cover, Leaf, Schema, Step, Test, Tree};
+use crate::split::monotone::{UNBOUNDED, divide};
 
 impl Grown {
     /// For each split, the weights and mean values of its two sides.
@@ -47,15 +48,10 @@ impl Grown {
         binning: &Binning,
         params: &Params,
     ) {
-        let mut bounds = vec![[f64::NEG_INFINITY, f64::INFINITY]];
+        let mut bounds = vec![UNBOUNDED];
         for (split, [left, right]) in self.splits.iter().zip(self.sides(weights, values)) {
-            let [low, high] = bounds[split.leaf];
-            let middle = (left.mean / 2.0 + right.mean / 2.0).clamp(low, high);
-            let [left, right] = divide(
-                [low, high],
-                middle,
-                params.order(&binning.columns[split.column], &split.rule),
-            );
+            let direction = params.order(&binning.columns[split.column], &split.rule);
+            let [left, right] = divide(bounds[split.leaf], [left.mean, right.mean], direction);
             bounds[split.leaf] = left;
             bounds.push(right);
         }
@@ -82,7 +78,7 @@ impl Grown {
         while let Some(leaf) = pending.pop() {
             let Some(at) = later[leaf].pop() else {
                 let rows = grid.count(self.leaves[leaf].total) as u32;
-                let cover = Cover { rows, weight: weights[leaf], variance: 0.0 };
+                let cover = Cover { rows, weight: weights[leaf], impurity: 0.0 };
                 builder.add(&Step::Leaf(Leaf::Value(values[leaf]), cover))?;
                 continue;
             };

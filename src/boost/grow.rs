@@ -7,19 +7,19 @@
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, BinaryHeap};
 
-use fearless_simd::dispatch;
 use smallvec::{SmallVec, smallvec};
 
-use super::Params;
 use super::histogram::Cell;
 use super::lists::Split;
 use super::scan::{Candidate, Limits, Scan};
 use super::shard::Order;
-use super::shards::{LEAST_SHARED_WORK, Shards, Step};
+use super::shards::{Setting, Shards, Step};
+use super::thin_search::{Asked, ThinSearch};
+use super::{Params, panels};
 use crate::error::Result;
-use crate::lanes::LEVEL;
-use crate::memory::{prefetch, push, zeroed_in_huge_pages};
+use crate::memory::{push, zeroed_in_huge_pages};
 use crate::random::Random;
+use crate::split::monotone::{UNBOUNDED, divide};
 
 /// The most leaves that are split ahead of their turn in one call.
 const MOST_AHEAD: usize = 64;
@@ -59,6 +59,7 @@ struct Node {
 pub struct Grower<'a> {
     params: &'a Params,
     spare: Vec<Vec<Cell>>,
+    thin: Vec<ThinSearch>,
     nodes: Vec<Node>,
     /// The leaves that could be split, by priority and number, and their nodes.
     queue: BTreeMap<(u64, Reverse<usize>), usize>,
@@ -66,7 +67,13 @@ pub struct Grower<'a> {
 
 impl<'a> Grower<'a> {
     pub fn new(params: &'a Params) -> Self {
-        Self { params, spare: Vec::new(), nodes: Vec::new(), queue: BTreeMap::new() }
+        Self {
+            params,
+            spare: Vec::new(),
+            thin: Vec::new(),
+            nodes: Vec::new(),
+            queue: BTreeMap::new(),
+        }
     }
 
     pub fn grow(
@@ -141,16 +148,10 @@ impl<'a> Grower<'a> {
             shards.setting.binning.columns[0].cells.end - 1,
         );
         let total = shards.others.iter().fold(cells[last], |sum, other| sum + other[last]);
-        let leaf = Leaf {
-            total,
-            bounds: [f64::NEG_INFINITY, f64::INFINITY],
-            depth: 0,
-            seed,
-            path: Vec::new(),
-        };
+        let leaf = Leaf { total, bounds: UNBOUNDED, depth: 0, seed, path: Vec::new() };
         self.nodes.clear();
         self.nodes.push(Node { leaf, slot: 0, best: None, cells: Vec::new(), children: None });
-        self.search(shards, limits, &mut [(0, cells)])
+        self.search(shards, (output, limits), None, &mut [(0, cells)])
     }
 
     /// Gains are positive, so their bits are in their order. Without a limit every leaf gets its
@@ -228,7 +229,12 @@ impl<'a> Grower<'a> {
                 continue;
             };
             let parent = std::mem::take(&mut self.nodes[at].cells);
-            self.search(shards, limits, &mut [(smaller, cells), (larger, parent)])?;
+            self.search(
+                shards,
+                (output, limits),
+                Some(at),
+                &mut [(smaller, cells), (larger, parent)],
+            )?;
         }
         Ok(())
     }
@@ -252,9 +258,8 @@ impl<'a> Grower<'a> {
         let column = &shards.setting.binning.columns[best.column];
         let position = column.position;
         let totals = [best.left, parent.total - best.left];
-        let middle =
-            totals.iter().map(|&total| limits.step(total, parent.bounds)).sum::<f64>() / 2.0;
-        let bounds = divide(parent.bounds, middle, self.params.order(column, &best.rule));
+        let steps = totals.map(|total| limits.step(total, parent.bounds));
+        let bounds = divide(parent.bounds, steps, self.params.order(column, &best.rule));
         let mut path = parent.path.clone();
         if (self.params.pairwise || !self.params.interactions.is_empty())
             && !path.contains(&position)
@@ -290,70 +295,54 @@ impl<'a> Grower<'a> {
         Some(allowed)
     }
 
-    /// Finds the best splits of the leaf just summed and, given its parent's histogram, of its
-    /// sibling. Each panel is merged, subtracted and scanned while it is in cache.
+    /// Finds the best splits of the leaf just summed and, given its `parent`'s histogram, of its
+    /// sibling.
     fn search(
         &mut self,
-        shards: &mut Shards,
-        limits: &Limits,
+        shards: &Shards,
+        (output, limits): (usize, &Limits),
+        parent: Option<usize>,
         leaves: &mut [(usize, Vec<Cell>)],
     ) -> Result<()> {
-        let (binning, params) = (shards.setting.binning, self.params);
-        let mut scans = [None, None];
-        for (scan, (leaf, _)) in scans.iter_mut().zip(&*leaves) {
-            let leaf = &self.nodes[*leaf].leaf;
-            *scan = self.may_split(limits, leaf).then(|| {
-                let allowed = self.allowed(leaf, binning.columns.len());
-                (
-                    Scan {
-                        limits,
-                        total: leaf.total,
-                        bounds: leaf.bounds,
-                        seed: leaf.seed,
-                        best: None,
-                    },
-                    allowed,
-                )
-            });
-        }
-        let (summed, parent) = leaves.split_at_mut(1);
-        let parent = parent.first_mut().map_or(&mut [][..], |parent| &mut parent.1);
-        let parts = binning.parts(&mut summed[0].1).zip(binning.parts(parent)).zip(&binning.panels);
-        let found = shards.setting.job.map_if(binning.cells >= LEAST_SHARED_WORK, parts, |((own, sibling), group)| {
- let panel = &group.columns;
-            let mut mine = [0, 1].map(|at| scans[at].as_ref().map(|(scan, allowed)| (scan.clone(), allowed)));
-            let first = binning.columns[panel.start].cells.start;
-            dispatch!(*LEVEL, simd => for (at, column) in panel.clone().zip(&binning.columns[panel.clone()]) {
-                let cells = column.cells.start - first..column.cells.end - first;
-                let own = &mut own[cells.clone()];
-                for other in &shards.others {
-                    own.iter_mut().zip(&other[column.cells.clone()]).for_each(|(own, other)| *own = *own + *other);
-                }
-                // The next column arrives from memory while this one is scanned.
-                for ahead in (cells.end..cells.end + cells.len()).step_by(4) {
-                    prefetch(sibling.as_ptr().wrapping_add(ahead));
-                    prefetch(own.as_ptr().wrapping_add(ahead - cells.start));
-                }
-                let sibling = sibling.get_mut(cells).unwrap_or_default();
-                sibling.iter_mut().zip(&*own).for_each(|(cell, own)| *cell = *cell - *own);
-                for (scan, cells) in mine.iter_mut().zip([own, sibling]) {
-                    if let Some((scan, allowed)) = scan && allowed.as_ref().is_none_or(|allowed| allowed[column.position]) {
-                        scan.column(simd, (at, column), cells, params.direction(column.position));
-                    }
-                }
-            });
-            Ok(mine.map(|scan| scan.and_then(|(scan, _)| scan.best)))
-        })?;
-        for bests in found {
-            for (scan, best) in scans.iter_mut().zip(bests) {
-                scan.iter_mut().zip([best]).for_each(|((scan, _), best)| scan.offer(best));
+        let (mut scans, mut allowed) = ([None, None], [None, None]);
+        for (at, (node, _)) in leaves.iter().enumerate() {
+            let leaf @ &Leaf { total, bounds, seed, .. } = &self.nodes[*node].leaf;
+            if self.may_split(limits, leaf) {
+                scans[at] = Some(Scan { limits, total, bounds, seed, best: None });
+                allowed[at] = self.allowed(leaf, shards.setting.binning.columns.len());
             }
         }
-        for (scan, (at, cells)) in scans.into_iter().zip(leaves) {
+        let (Setting { binning, job, .. }, params) = (shards.setting, self.params);
+        let allowed = allowed.each_ref().map(Option::as_deref);
+        let mut found = panels::search(shards, leaves, &scans, allowed, params)?;
+        if !binning.thin.is_empty() {
+            let shard = &shards.each[0];
+            let asked =
+                leaves.iter().zip(&scans).zip(allowed).map(|((&(node, _), scan), allowed)| {
+                    let source = shard.source(self.nodes[node].slot, output, limits.grid);
+                    Asked { node, source, scan: scan.clone(), allowed }
+                });
+            let asked: Vec<_> = asked.collect();
+            self.thin.resize_with(binning.thin.len(), Default::default);
+            let groups = self.thin.iter_mut().zip(&shard.stored.binned.thin).zip(&binning.thin);
+            found.extend(job.map(groups, |((search, thin), group)| {
+                search.search(
+                    (thin, &binning.columns[group.clone()], group.start),
+                    parent,
+                    &asked,
+                    params,
+                )
+            })?);
+        }
+        for (side, (scan, (at, cells))) in scans.into_iter().zip(leaves).enumerate() {
+            let mut offers: SmallVec<[_; 2]> =
+                found.iter_mut().filter_map(|bests| bests[side].take()).collect();
+            offers.sort_by_key(|offer| binning.columns[offer.column].precedence());
             let node = &mut self.nodes[*at];
-            node.best = scan.and_then(|(scan, _)| {
-                let own = scan.own_score();
-                scan.best.map(|best| (best.merit - own, best)).map(|(gain, best)| (best, gain))
+            node.best = scan.and_then(|mut scan| {
+                offers.into_iter().for_each(|offer| scan.offer(offer));
+                let gain = scan.best.as_ref()?.merit - scan.own_score();
+                Some((scan.best?, gain))
             });
             node.cells = std::mem::take(cells);
             if node.best.is_none() {
@@ -361,14 +350,5 @@ impl<'a> Grower<'a> {
             }
         }
         Ok(())
-    }
-}
-
-/// The children's bounds, if a split that is monotone in `direction` parts them at `middle`.
-pub fn divide([low, high]: [f64; 2], middle: f64, direction: i8) -> [[f64; 2]; 2] {
-    match direction {
-        0 => [[low, high]; 2],
-        1.. => [[low, middle], [middle, high]],
-        _ => [[middle, high], [low, middle]],
     }
 }

@@ -17,7 +17,7 @@ use crate::lanes::{LANES, power_of_two, round};
 use crate::memory::{prefetch, provide};
 
 /// Rows whose cells are made at once, while the next as many are being fetched.
-const BLOCK: usize = 32;
+pub const BLOCK: usize = 32;
 /// Not a multiple of 4 kB, or the same bin of every column would compete for one cache set.
 const COLUMN_CELLS: usize = 260;
 
@@ -171,7 +171,7 @@ fn add<S: Simd>(simd: S, bin: &mut Cell, cell: &Cell) {
 }
 
 #[inline(always)]
-fn make_cells<S: Simd>(simd: S, source: &Source, rows: &[u32], cells: &mut [Cell]) {
+pub fn make_cells<S: Simd>(simd: S, source: &Source, rows: &[u32], cells: &mut [Cell]) {
     let Grid { scales: [gradient, hessian], count_bits, flat } = source.grid;
     let pair = |pair: [f64; 2]| f64x8::from_fn(simd, |lane| pair[lane % 2]);
     let factors = pair([gradient, if flat { 0.0 } else { hessian }]);

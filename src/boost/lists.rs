@@ -38,6 +38,8 @@ pub struct Lists {
     end: usize,
     /// For each bin, 1 if the split being applied sends it right.
     sides: Vec<u8>,
+    /// For each row, 1 if a thin column sends it away from the zeros. All 0 between splits.
+    strays: Vec<u8>,
 }
 
 impl Lists {
@@ -48,6 +50,7 @@ impl Lists {
             leaves: Vec::new(),
             end: 0,
             sides: Vec::new(),
+            strays: zeroed(capacity)?,
         })
     }
 
@@ -105,6 +108,13 @@ impl Lists {
                 partition(simd, rows, spare, |row| sides[usize::from(bin(row))])
             }
             Bins::Wide(bins) => partition(simd, rows, spare, |row| sides[usize::from(bins[row])]),
+            Bins::Thin(entries) => {
+                let (zero, strays) = (sides[binning.columns[split.column].zero()], &mut self.strays[..]);
+                entries.iter().for_each(|&(row, bin)| strays[row as usize] = sides[usize::from(bin)] ^ zero);
+                let lefts = partition(simd, rows, spare, |row| strays[row] ^ zero);
+                entries.iter().for_each(|&(row, _)| strays[row as usize] = 0);
+                lefts
+            }
         });
         self.leaves[split.leaf].end = range.start + lefts;
         self.leaves.push(range.start + lefts..range.end);

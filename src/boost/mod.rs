@@ -15,6 +15,7 @@ mod grow;
 mod histogram;
 mod lists;
 mod loss;
+mod panels;
 mod quantiles;
 mod race;
 pub mod remote;
@@ -23,6 +24,8 @@ mod scored;
 mod shard;
 mod shards;
 mod stored;
+mod thin;
+mod thin_search;
 
 use std::sync::Arc;
 
@@ -162,8 +165,9 @@ pub fn fit(task: &Task, local: &Local, method: &Method, job: &Job) -> Result<Fit
     task.schema.check(columns)?;
     let binning = &Binning::new(local.training.table, task.schema, params.max_bins, job)?;
     // Panels and folds are tasks too, and need no merging, so a table with many is left whole.
+    // Thin columns are searched in place, which needs that too.
     let folds = if let Method::Race(race) = method { race.folds.len() } else { 1 };
-    let threads = if binning.panels.len() >= 4 * job.threads {
+    let threads = if binning.panels.len() >= 4 * job.threads || !binning.thin.is_empty() {
         1
     } else {
         job.threads.div_ceil(folds.max(1))
@@ -175,7 +179,8 @@ pub fn fit(task: &Task, local: &Local, method: &Method, job: &Job) -> Result<Fit
         let setting = Setting { loss: params.loss, weighted: rows.weights.is_some(), binning, job };
         Shards::here(rows, starts.unwrap_or(&even), setting)
     };
-    let training = shard(&local.training, params.shards.as_ref())?;
+    let training =
+        shard(&local.training, params.shards.as_ref().filter(|_| binning.thin.is_empty()))?;
     let validation = local.validation.map(|rows| shard(&rows, None)).transpose()?;
     run(task, method, Some(local), training, validation)
 }

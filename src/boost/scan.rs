@@ -130,13 +130,13 @@ impl Scan<'_> {
         -step * (2.0 * gradient + step * (hessian + self.limits.l2))
     }
 
-    fn floor(&self) -> f64 {
+    pub fn floor(&self) -> f64 {
         let score = self.best.as_ref().map_or_else(|| self.own_score(), |best| best.merit);
         score + TIE * score.abs()
     }
 
-    pub fn offer(&mut self, candidate: Option<Candidate>) {
-        if let Some(candidate) = candidate.filter(|candidate| candidate.merit > self.floor()) {
+    pub fn offer(&mut self, candidate: Candidate) {
+        if candidate.merit > self.floor() {
             self.best = Some(candidate);
         }
     }
@@ -168,8 +168,8 @@ impl Scan<'_> {
             let [low, high] =
                 [1, known].map(|rows| cuts.partition_point(|&cut| grid.count(cut) < rows));
             let choices = high.saturating_sub(low) + usize::from(known < grid.count(self.total));
-            let cut =
-                (low + Random::new(self.seed, 3 + at as u64).below(choices)).min(cuts.len() - 1);
+            let cut = (low + Random::new(self.seed, 3 + column.position as u64).below(choices))
+                .min(cuts.len() - 1);
             tried = cut..cut + 1;
         }
         let missing = self.total - cuts[cuts.len() - 1];

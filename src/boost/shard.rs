@@ -146,6 +146,12 @@ impl Shard {
         self.fitted.apply(split, &self.stored.binned, binning);
     }
 
+    pub fn source(&self, leaf: usize, output: usize, grid: Grid) -> Source<'_> {
+        let (gradients, weights) =
+            (&self.gradients[self.output(output)], self.stored.weights.as_deref());
+        Source { rows: self.fitted.leaf(leaf), gradients, weights, grid }
+    }
+
     /// Writes a leaf's histogram for an output. Its panels may be `shared` among threads.
     pub fn sum(
         &self,
@@ -156,9 +162,7 @@ impl Shard {
         shared: bool,
         job: &Job,
     ) -> Result<()> {
-        let (gradients, weights) =
-            (&self.gradients[self.output(output)], self.stored.weights.as_deref());
-        let source = Source { rows: self.fitted.leaf(leaf), gradients, weights, grid };
+        let source = self.source(leaf, output, grid);
         let panels = self.stored.binned.panels.iter().zip(&binning.panels).zip(binning.parts(out));
         job.map_if(shared, panels, |((panel, group), out)| {
             let panel = (panel, &binning.columns[group.columns.clone()], &group.slots[..]);

@@ -107,7 +107,7 @@ impl Stored {
         let pick = |values: &Vec<f64>| padded(rows.len(), |at| values[rows[at] as usize]);
         Ok(Self {
             first: self.first,
-            binned: self.binned.select(&rows)?,
+            binned: self.binned.select(&rows, binning)?,
             target: pick(&self.target)?,
             weights: self.weights.as_ref().map(pick).transpose()?,
             origins: Some(rows),

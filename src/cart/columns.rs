@@ -6,11 +6,12 @@
 use fearless_simd::prelude::*;
 use fearless_simd::{f64x8, mask64x8};
 
-use crate::data::{NodeRows, Ranked};
+use crate::data::{Keys, NodeRows, Presence, Ranked};
 use crate::error::Result;
 use crate::lanes::{LANES, PADDING};
 use crate::memory::provide;
 use crate::random::Random;
+use crate::split::monotone::Bounds;
 use crate::split::{BARRED, MOST_TRUSTED_LEVELS, Statistics, Subsets, Sweep};
 
 #[derive(Clone, Copy)]
@@ -18,8 +19,12 @@ pub struct Question<'a> {
     pub data: &'a Ranked<'a>,
     pub rows: &'a NodeRows,
     pub stats: &'a Statistics,
+    /// If the table is sparse.
+    pub presence: Option<&'a Presence>,
     /// Asks for a random split, not the best.
     pub seed: Option<u64>,
+    pub monotone: &'a [i8],
+    pub bounds: Bounds,
 }
 
 pub struct Offer {
@@ -68,6 +73,19 @@ pub struct Searcher {
     values: Vec<f64>,
     sweep: Sweep,
     subsets: Subsets,
+    stored: Stored,
+}
+
+/// The rows of a node that a sparse column stores.
+#[derive(Default)]
+struct Stored {
+    /// How many they are, if the keys are theirs and then the rest's, and not the whole node's.
+    count: Option<usize>,
+    /// Their places in the node, and in the column.
+    places: Vec<u32>,
+    positions: Vec<u32>,
+    stats: Option<Box<Statistics>>,
+    spare: Vec<u32>,
 }
 
 impl Searcher {
@@ -81,12 +99,23 @@ impl Searcher {
         column: usize,
         floor: f64,
     ) -> Result<f64> {
-        let Question { data, rows, stats, seed } = *question;
+        let Question { data, rows, stats, presence, seed, monotone, bounds } = *question;
+        if presence.is_some_and(|presence| presence.lacks(column)) {
+            return Ok(BARRED);
+        }
         let about = &data.columns[column];
-        self.column = column;
+        self.sweep.constraint =
+            monotone.get(column).and_then(|&sign| stats.constraint(bounds, sign));
+        (self.column, self.stored.count) = (column, None);
+        if let (Some(presence), Keys::Sparse { rows, keys, zero }) = (presence, &about.keys) {
+            return self.assess_stored(simd, question, presence, (rows, keys, *zero));
+        }
         provide(&mut self.keys, rows.len() + PADDING)?;
         if let Some(seed) = seed.filter(|_| !about.categorical) {
-            return self.random_threshold(simd, question, Random::new(seed, column as u64));
+            provide(&mut self.values, rows.len() + PADDING)?;
+            let rows = rows.heads().as_flattened().iter().map(|&head| head as u32 as usize);
+            data.table.gather(column, rows, &mut self.values);
+            return self.random_threshold(simd, data, stats, seed);
         }
         let [low, high] = data.gather(simd, column, rows, &mut self.keys);
         if low == high {
@@ -106,6 +135,50 @@ impl Searcher {
         Ok(self.gain)
     }
 
+    /// For a sparse column, with its rising rows, their keys, and the key of every other row.
+    #[inline(never)]
+    fn assess_stored<S: Simd>(
+        &mut self,
+        simd: S,
+        &Question { data, stats: node, seed, .. }: &Question,
+        presence: &Presence,
+        (rows, keys, zero): (&[u32], &[u32], u32),
+    ) -> Result<f64> {
+        let Stored { count: stored, places, positions, stats: spare, .. } = &mut self.stored;
+        provide(places, rows.len())?;
+        provide(positions, rows.len())?;
+        let count = presence.find(rows, places, positions);
+        if count == 0 {
+            return Ok(BARRED);
+        }
+        let mut stats = spare.take().unwrap_or_default();
+        stats.shrink(node, &places[..count])?;
+        let (positions, len) = (&positions[..count], stats.rows);
+        provide(&mut self.keys, len + PADDING)?;
+        *stored = Some(count);
+        let gain = if let (Some(seed), Some((_, values))) =
+            (seed, data.table.sparse_column(self.column))
+        {
+            provide(&mut self.values, len + PADDING)?;
+            pick(&mut self.values, len, values, positions, 0.0);
+            self.random_threshold(simd, data, &stats, seed)
+        } else {
+            let own = pick(&mut self.keys, len, keys, positions, zero);
+            let [low, high] =
+                own.iter().fold([own[0]; 2], |[low, high], &key| [low.min(key), high.max(key)]);
+            self.found = Found::Cuts { low, missing_right: None };
+            match high {
+                _ if low == high => Ok(BARRED),
+                _ if high == data.columns[self.column].missing => {
+                    self.cut_with_missing(simd, &stats, [low, high])
+                }
+                _ => self.sweep(simd, &stats, [low, high]),
+            }
+        };
+        self.stored.stats = Some(stats);
+        gain
+    }
+
     /// Whether chance alone would gain as much as the split that was assessed last.
     #[inline(always)]
     pub fn is_doubtful(&self, stats: &Statistics) -> bool {
@@ -116,8 +189,9 @@ impl Searcher {
     #[inline(always)]
     pub fn offer<S: Simd>(&mut self, simd: S, question: &Question) -> Result<(Offer, &[u32])> {
         let Question { data, rows, stats, .. } = *question;
-        let (column, gain) = (self.column, self.gain);
-        let keys = &mut self.keys[..rows.len().next_multiple_of(LANES)];
+        let (column, gain, stored) = (self.column, self.gain, &mut self.stored);
+        let stats = stored.count.and(stored.stats.as_deref()).unwrap_or(stats);
+        let keys = &mut self.keys[..stats.rows.next_multiple_of(LANES)];
         let (cut, choice, missing_right) = match self.found {
             Found::Cuts { low, missing_right } => {
                 (self.sweep.locate(simd, stats, keys, low, gain), Choice::Between, missing_right)
@@ -137,7 +211,18 @@ impl Searcher {
                 (0, Choice::Levels(sides), side.map(|side| side == 1))
             }
         };
-        Ok((Offer { column, cut, choice, missing_right, gain }, &self.keys))
+        let offer = Offer { column, cut, choice, missing_right, gain };
+        let Some(count) = stored.count else { return Ok((offer, &self.keys)) };
+        provide(&mut stored.spare, rows.len() + PADDING)?;
+        let all = &mut stored.spare[..rows.len().next_multiple_of(LANES)];
+        all.fill(self.keys[count]);
+        stored.places[..count]
+            .iter()
+            .zip(&self.keys)
+            .for_each(|(&at, &key)| all[at as usize] = key);
+        let first = all[0];
+        all[rows.len()..].fill(first);
+        Ok((offer, all))
     }
 
     /// The sweep, out of line, for the rarer routes.
@@ -168,30 +253,28 @@ impl Searcher {
         let keys = &mut self.keys[..padded];
         keys.iter_mut().for_each(|key| *key = if *key == top { low } else { *key + 1 });
         let left = self.sweep(simd, stats, [low, top])?;
-        // The cut that parts the missing values from the rest was in the first sweep too.
-        if left > right + stats.tolerance
-            && self.sweep.locate(simd, stats, &self.keys, low, left) > low
-        {
-            self.found = Found::Cuts { low, missing_right: Some(false) };
+        (self.found, self.gain) = if left <= right + stats.tolerance {
+            (Found::MissingRight { low, cut }, right)
+        } else if self.sweep.locate(simd, stats, &self.keys, low, left) > low {
+            (Found::Cuts { low, missing_right: Some(false) }, left)
         } else {
-            (self.found, self.gain) = (Found::MissingRight { low, cut }, right);
-        }
+            // It parts the missing values from the rest, which a constraint barred the first time.
+            (Found::MissingRight { low, cut: top - 1 }, left)
+        };
         Ok(self.gain)
     }
 
-    /// A threshold drawn evenly between the node's least and greatest finite values.
+    /// A threshold drawn evenly between the least and greatest finite values that were gathered.
     #[inline(always)]
     fn random_threshold<S: Simd>(
         &mut self,
         simd: S,
-        question: &Question,
-        mut random: Random,
+        data: &Ranked,
+        stats: &Statistics,
+        seed: u64,
     ) -> Result<f64> {
-        let Question { data, rows, stats, .. } = *question;
-        provide(&mut self.values, rows.len() + PADDING)?;
-        let heads = rows.heads().as_flattened();
-        let values = &mut self.values[..heads.len()];
-        data.table.gather(self.column, heads.iter().map(|&head| head as u32 as usize), values);
+        let mut random = Random::new(seed, self.column as u64);
+        let values = &self.values[..stats.rows.next_multiple_of(LANES)];
         let ([low, high], missing) = extremes(simd, values);
         let [mut from, mut to] = [low, high];
         if (high - low).is_infinite() {
@@ -203,7 +286,10 @@ impl Searcher {
         let drawn = if low <= drawn && drawn < high { drawn } else { low };
         let (threshold, missing_right) = match data.snap(self.column, low, drawn, high) {
             Some(threshold) if low < high => (threshold, random.bits() & 1 == 1),
-            _ if missing && low <= high => (f64::INFINITY, true),
+            _ if missing && low <= high => {
+                self.sweep.constraint = None;
+                (f64::INFINITY, true)
+            }
             _ => return Ok(BARRED),
         };
         for (keys, values) in
@@ -225,7 +311,7 @@ impl Searcher {
         high: u32,
         floor: f64,
     ) -> Result<f64> {
-        let Question { data, rows, stats, seed } = *question;
+        let Question { data, rows, stats, seed, .. } = *question;
         let levels = self.subsets.group(&mut self.keys[..rows.len()], high)?;
         // A level that is unrelated to the target still explains this much, on average.
         let trusted = seed.is_some() || data.columns[self.column].missing <= MOST_TRUSTED_LEVELS;
@@ -239,6 +325,23 @@ impl Searcher {
         (self.gain, self.found) = (gain, Found::Subset { chance });
         Ok(gain - chance)
     }
+}
+
+/// Writes the `items` at some positions, then `zero` up to `len`, then the first again to the end of
+/// a vector.
+#[inline(always)]
+fn pick<'o, T: Copy>(
+    out: &'o mut [T],
+    len: usize,
+    items: &[T],
+    positions: &[u32],
+    zero: T,
+) -> &'o [T] {
+    let out = &mut out[..len.next_multiple_of(LANES)];
+    out.iter_mut().zip(positions).for_each(|(out, &at)| *out = items[at as usize]);
+    out[positions.len()..len].fill(zero);
+    out[len..].fill(items[positions[0] as usize]);
+    out
 }
 
 /// The least and greatest of whole vectors of values, and whether any is missing.

@@ -1,9 +1,9 @@
 //! Choosing how far to prune: ten folds and the one-standard-error rule (Breiman et al. 1984,
-//! section 3.4). The loss is misclassification, or squared error.
+//! section 3.4). The loss is misclassification, or a numeric target's criterion.
 
 use super::Grown;
-use super::finish::Summariser;
 use super::grow::Grower;
+use super::summary::Summariser;
 use crate::data::Row;
 use crate::error::Result;
 use crate::memory::{collect, push, zeroed};
@@ -65,30 +65,37 @@ fn add_losses(
 ) -> Result<()> {
     let tree = grower.learner.finish(grown)?;
     let mut alphas = grown.weakest_links()?.0.into_iter();
-    let mut summariser = Summariser::new(grown)?;
+    let (objective, mut summariser) = (grown.objective, Summariser::new(grown.objective)?);
     // For each node, the first candidate that makes it a leaf, and what it then predicts.
-    let mut nodes: Vec<(usize, f64)> = zeroed(tree.nodes().len())?;
+    let mut firsts: Vec<usize> = zeroed(tree.nodes().len())?;
+    let mut predictions: Vec<f64> = zeroed(firsts.len() * objective.outputs)?;
     for ((at, _), (range, branch)) in tree.steps().zip(grown.nodes()) {
         grower.job.check()?;
         let alpha = branch.and_then(|_| alphas.next()).unwrap_or(0.0);
-        let prediction = match summariser.leaf(&grown.rows[range], 1.0).0 {
-            Leaf::Value(value) => value,
-            classes => classes.favourite() as f64,
-        };
-        nodes[at] = (candidates.partition_point(|&candidate| candidate < alpha), prediction);
+        firsts[at] = candidates.partition_point(|&candidate| candidate < alpha);
+        let own = &mut predictions[at * objective.outputs..][..objective.outputs];
+        match summariser.leaf(&grown.rows[range], 1.0)?.0 {
+            leaf @ (Leaf::Value(_) | Leaf::Values(_)) => leaf.add_to(own, 1.0),
+            classes => own[0] = classes.favourite() as f64,
+        }
     }
+    let loss = |row: &Row, at: usize| {
+        let own = predictions[at * objective.outputs..][..objective.outputs].iter().zip(0..);
+        let each = own.map(|(&prediction, output)| match objective.classes {
+            Some(_) => f64::from(row.target as f64 != prediction),
+            None => objective.impurity.of_value(objective.value(row.target, output), prediction),
+        });
+        each.sum::<f64>()
+    };
     let table = grower.learner.data.table;
     for row in held_out {
         grower.job.check()?;
         let weight = row.weight(grown.objective.weights);
         let mut end = candidates.len();
         for at in tree.path(|column| table.get(row.index(), column)) {
-            let (first, prediction) = nodes[at];
+            let first = firsts[at];
             if first < end {
-                let loss = match grown.objective.classes {
-                    Some(_) => f64::from(row.target as f64 != prediction),
-                    None => (row.value() - prediction) * (row.value() - prediction),
-                };
+                let loss = loss(row, at);
                 for (power, amount) in [weight * loss, weight * loss * loss].into_iter().enumerate()
                 {
                     changes[first][power] += amount;

@@ -2,12 +2,13 @@
 
 use std::ops::Range;
 
-use super::{Branch, Grown, Learner, Rule};
-use crate::data::Row;
+use super::summary::Summariser;
+use super::{Branch, Grown, Learner, Params, Rule};
 use crate::error::Result;
-use crate::impurity::Moments;
+use crate::impurity::Impurity;
 use crate::memory::{collect, zeroed};
 use crate::model::{Builder, Cover, Leaf, Share, Step, Test, Tree};
+use crate::split::monotone::{UNBOUNDED, divide};
 
 impl Grown<'_> {
     /// Every node's range of rows, depth first, with its split unless it is a leaf.
@@ -25,100 +26,115 @@ impl Grown<'_> {
     }
 }
 
-/// Sums up rows as a leaf.
-pub struct Summariser<'a> {
-    weights: Option<&'a [f64]>,
-    /// A weight for each class, in parts that rows take in turn so that their additions overlap.
-    /// All zero between leaves, and empty for a numeric target.
-    totals: Vec<[f64; 4]>,
-    shares: Vec<Share>,
-}
-
-impl<'a> Summariser<'a> {
-    pub fn new(grown: &Grown<'a>) -> Result<Self> {
-        let totals = zeroed(grown.objective.classes.unwrap_or(0) as usize)?;
-        Ok(Self { weights: grown.objective.weights, totals, shares: Vec::new() })
-    }
-
-    /// Values are multiplied by `scale`.
-    #[inline]
-    pub fn leaf(&mut self, rows: &[Row], scale: f64) -> (Leaf<'_>, Cover) {
-        let cover = |weight, variance| Cover { rows: rows.len() as u32, weight, variance };
-        if self.totals.is_empty() {
-            let each = rows.iter().map(|row| Moments::of(row.value(), row.weight(self.weights)));
-            let all = each.fold(Moments::default(), Moments::merge);
-            return (
-                Leaf::Value(all.mean * scale),
-                cover(all.weight, all.variance() * scale * scale),
-            );
-        }
-        if rows.iter().all(|row| row.target == rows[0].target) {
-            let weight = rows.iter().map(|row| row.weight(self.weights)).sum();
-            return (Leaf::Class(rows[0].target as u32), cover(weight, 0.0));
-        }
-        for (at, row) in rows.iter().enumerate() {
-            self.totals[row.target as usize][at % 4] += row.weight(self.weights);
-        }
-        self.shares.clear();
-        let classes = self.totals.len();
-        let mut take = |class: usize| {
-            let share = std::mem::take(&mut self.totals[class]).iter().sum();
-            self.shares.extend((share > 0.0).then_some(Share { class: class as u32, share }));
-        };
-        if classes <= rows.len() {
-            (0..classes).for_each(take);
-        } else {
-            rows.iter().for_each(|row| take(row.target as usize));
-            self.shares.sort_unstable_by_key(|share| share.class);
-        }
-        let weight: f64 = self.shares.iter().map(|share| share.share).sum();
-        self.shares.iter_mut().for_each(|share| share.share /= weight);
-        (Leaf::Shares(self.shares.as_slice().into()), cover(weight, 0.0))
-    }
-}
-
 impl Learner<'_> {
-    pub(super) fn finish(&self, grown: &Grown) -> Result<Tree> {
-        // In a loop of their own, the cache misses of these lookups overlap.
-        let tests = collect(grown.branches.iter().map(|branch| match branch.rule {
+    #[inline]
+    fn test<'b>(&self, branch: &'b Branch) -> Test<'b> {
+        match branch.rule {
             Rule::Between(below, above) => {
                 Test::Threshold(self.data.threshold(branch.column as usize, below, above))
             }
             Rule::Threshold(threshold) => Test::Threshold(threshold),
             Rule::Subset(ref levels) => Test::Subset(levels.as_ref().into()),
-        }))?;
-        let mut tests = tests.into_iter();
+        }
+    }
+
+    /// The order that a split's children must keep. Missing values have no place in it.
+    #[inline]
+    pub(super) fn direction(&self, branch: &Branch) -> i8 {
+        let direction = self.params.monotone.get(branch.column as usize).copied().unwrap_or(0);
+        if direction == 0 || self.test(branch) == Test::Threshold(f64::INFINITY) {
+            0
+        } else {
+            direction
+        }
+    }
+
+    pub(super) fn finish(&self, grown: &Grown) -> Result<Tree> {
+        // In a loop of their own, the cache misses of these lookups overlap.
+        let mut tests = collect(grown.branches.iter().map(|branch| self.test(branch)))?.into_iter();
         let mut builder = Builder::new(self.schema, 2 * grown.branches.len() as u32 + 1)?;
-        let mut summariser = Summariser::new(grown)?;
+        let (mut summariser, summaries) =
+            (Summariser::new(grown.objective)?, self.summaries(grown)?);
+        let mut bounded = summaries
+            .chunks(1 + self.schema.outputs())
+            .filter(|_| !self.params.monotone.is_empty());
         let mut gains: Vec<f64> = zeroed(self.schema.levels.len())?;
         for (range, branch) in grown.nodes() {
+            let bounded = bounded.next();
             builder.add(&match branch.and_then(|branch| Some((branch, tests.next()?))) {
                 Some((&Branch { column, missing_right, gain, .. }, test)) => {
                     gains[column as usize] += gain;
                     Step::Split { column, test, missing_right }
                 }
                 None => {
-                    let (leaf, cover) = summariser.leaf(&grown.rows[range], self.scale);
-                    Step::Leaf(leaf, cover)
+                    let (leaf, cover) = summariser.leaf(&grown.rows[range], self.scale)?;
+                    let leaf = bounded.map_or(leaf, |summary| leaf_of(&summary[1..]));
+                    Step::Leaf(leaf, Cover { impurity: self.unscale(cover.impurity), ..cover })
                 }
             })?;
         }
+        builder.summarise(summaries)?;
         builder.finish((0..).zip(gains).filter(|gain| gain.1 > 0.0).collect())
+    }
+
+    /// See [`Builder::summarise`]. Values are held within the bounds of any constraints.
+    fn summaries(&self, grown: &Grown) -> Result<Vec<f64>> {
+        let Params { monotone, impurity, .. } = self.params;
+        if monotone.is_empty() && *impurity != Impurity::AbsoluteError {
+            return Ok(Vec::new());
+        }
+        let (width, mut summariser) =
+            (1 + self.schema.outputs(), Summariser::new(grown.objective)?);
+        let mut all: Vec<f64> = zeroed((2 * grown.branches.len() + 1) * width)?;
+        let mut pending = vec![UNBOUNDED];
+        for ((range, branch), summary) in grown.nodes().zip(all.chunks_mut(width)) {
+            let bounds = pending.pop().unwrap_or(UNBOUNDED);
+            let (leaf, cover) = summariser.leaf(&grown.rows[range], self.scale)?;
+            summary[0] = self.unscale(self.impurity(&leaf, cover));
+            leaf.add_to(&mut summary[1..], 1.0);
+            let held = summary[width - 1].clamp(bounds[0] * self.scale, bounds[1] * self.scale);
+            if held != summary[width - 1] {
+                // Of two classes, the first has the share that the second leaves.
+                summary[1] = 1.0 - held;
+                summary[width - 1] = held;
+            }
+            let Some(branch @ &Branch { start, middle, end, .. }) = branch else { continue };
+            let (direction, mut values) = (self.direction(branch), [0.0; 2]);
+            if direction != 0 {
+                let mut side =
+                    |from, to| summariser.ordinate(&grown.rows[from as usize..to as usize]);
+                values = [side(start, middle)?, side(middle, end)?];
+            }
+            pending.extend(divide(bounds, values, direction).into_iter().rev());
+        }
+        Ok(all)
+    }
+
+    fn impurity(&self, leaf: &Leaf, cover: Cover) -> f64 {
+        match leaf {
+            Leaf::Shares(shares) => self.params.impurity.of_classes(shares.iter().map(|s| s.share)),
+            _ => cover.impurity,
+        }
     }
 
     /// The leaves' impurities, averaged by weight.
     pub(super) fn leaf_impurity(&self, grown: &Grown) -> Result<f64> {
-        let mut summariser = Summariser::new(grown)?;
-        let risks =
-            grown.nodes().filter(|node| node.1.is_none()).map(|(range, _)| {
-                match summariser.leaf(&grown.rows[range], 1.0) {
-                    (Leaf::Shares(shares), cover) => {
-                        cover.weight
-                            * self.params.impurity.of_classes(shares.iter().map(|s| s.share))
-                    }
-                    (_, cover) => cover.weight * cover.variance,
-                }
-            });
-        Ok(risks.sum::<f64>() / grown.weight)
+        let (mut summariser, mut risk) = (Summariser::new(grown.objective)?, 0.0);
+        for (range, _) in grown.nodes().filter(|node| node.1.is_none()) {
+            let (leaf, cover) = summariser.leaf(&grown.rows[range], 1.0)?;
+            risk += cover.weight * self.impurity(&leaf, cover);
+        }
+        Ok(risk / grown.weight)
+    }
+}
+
+/// A leaf with one value, or with two classes' shares.
+fn leaf_of(outputs: &[f64]) -> Leaf<'static> {
+    let shares = (0..).zip(outputs).map(|(class, &share)| Share { class, share });
+    match *outputs {
+        [value] => Leaf::Value(value),
+        [_, 0.0] => Leaf::Class(0),
+        [0.0, _] => Leaf::Class(1),
+        _ => Leaf::Shares(shares.collect()),
     }
 }

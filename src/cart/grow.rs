@@ -5,6 +5,7 @@ use std::collections::BinaryHeap;
 use std::sync::Mutex;
 
 use super::search::Search;
+use super::summary::Summariser;
 use super::{Branch, Grown, Learner, Sample};
 use crate::data::Row;
 use crate::error::Result;
@@ -12,6 +13,7 @@ use crate::job::{Job, lock};
 use crate::memory::{push, with_capacity};
 use crate::random::Random;
 use crate::split::Objective;
+use crate::split::monotone::{Bounds, UNBOUNDED, divide};
 
 /// A thread is given subtrees of about this share of its rows, so that all finish together.
 const SUBTREES_PER_THREAD: usize = 16;
@@ -36,19 +38,29 @@ pub struct Open<'r> {
     pub depth: usize,
     /// Names its random stream, and follows from the path to it.
     pub seed: u64,
+    pub bounds: Bounds,
 }
 
 impl<'r> Open<'r> {
-    fn children(self, branch: &Branch) -> [Self; 2] {
+    fn children(self, branch: &Branch, search: &Search) -> Result<[Self; 2]> {
         let (middle, depth) = (branch.middle as usize, self.depth + 1);
         let (left, right) = self.rows.split_at_mut(middle - self.start);
-        let child = |rows, start, side| Self {
+        let bounds = match search.learner.direction(branch) {
+            0 => [self.bounds; 2],
+            direction => {
+                let mut summariser = Summariser::new(search.objective)?;
+                let values = [summariser.ordinate(left)?, summariser.ordinate(right)?];
+                divide(self.bounds, values, direction)
+            }
+        };
+        let child = |rows, start, side: usize| Self {
             rows,
             start,
             depth,
-            seed: Random::new(self.seed, side).bits(),
+            seed: Random::new(self.seed, 1 + side as u64).bits(),
+            bounds: bounds[side],
         };
-        [child(left, self.start, 1), child(right, middle, 2)]
+        Ok([child(left, self.start, 0), child(right, middle, 1)])
     }
 }
 
@@ -66,8 +78,9 @@ impl<'a> Grower<'a> {
             weights,
             min_rows: params.min_samples_leaf,
             min_weight: params.min_weight_fraction_leaf * weight,
+            outputs: self.learner.schema.targets as usize,
+            vectors: &self.learner.vectors,
         };
-        let scale = self.learner.scale;
         let spread = self.spread && self.job.threads > 1;
         let shared = (rows.len() / SUBTREES_PER_THREAD / self.job.threads).max(LEAST_SHARED_ROWS);
         let search = Search {
@@ -75,11 +88,12 @@ impl<'a> Grower<'a> {
             sample: self.sample,
             job: self.job,
             objective,
-            min_gain: params.min_impurity_decrease / scale / scale * weight,
+            min_gain: self.learner.rescale(params.min_impurity_decrease) * weight,
             shared_rows: if spread { shared } else { usize::MAX },
             progress_per_row: 1.0 / (rows.len() * self.growths) as f64,
         };
-        let root = Open { rows: &mut rows, start: 0, depth: 0, seed: self.sample.seed };
+        let root =
+            Open { rows: &mut rows, start: 0, depth: 0, seed: self.sample.seed, bounds: UNBOUNDED };
         let branches = match params.max_leaf_nodes {
             Some(leaves) => search.with(|scratch| best_first(&search, root, leaves, scratch))?,
             None if spread => side_by_side(&search, root)?,
@@ -94,7 +108,7 @@ fn depth_first(search: &Search, root: Open, scratch: &mut Scratch) -> Result<Vec
     let mut pending = vec![root];
     while let Some(mut node) = pending.pop() {
         if let Some(branch) = search.split(&mut node, scratch)? {
-            let [left, right] = node.children(&branch);
+            let [left, right] = node.children(&branch, search)?;
             push(&mut pending, right)?;
             push(&mut pending, left)?;
             push(&mut branches, branch)?;
@@ -122,7 +136,7 @@ fn best_first(
         }
         let best = queue.pop().and_then(|(_, Reverse(at))| offers[at].take());
         let Some((node, branch)) = best else { break };
-        fresh.extend(node.children(&branch));
+        fresh.extend(node.children(&branch, search)?);
         push(&mut branches, branch)?;
     }
     branches.sort_unstable_by_key(preorder);
@@ -139,7 +153,7 @@ fn side_by_side(search: &Search, root: Open) -> Result<Vec<Branch>> {
                 return depth_first(search, node, scratch);
             }
             let Some(branch) = search.split(&mut node, scratch)? else { return Ok(Vec::new()) };
-            for child in node.children(&branch) {
+            for child in node.children(&branch, search)? {
                 scope.spawn(|scope| task(scope, search, child, all));
             }
             Ok(vec![branch])

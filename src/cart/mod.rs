@@ -11,6 +11,9 @@ mod grow;
 mod partition;
 mod prune;
 mod search;
+mod summary;
+
+use std::collections::HashMap;
 
 use serde::Deserialize;
 
@@ -20,7 +23,7 @@ use crate::impurity::Impurity;
 use crate::job::{Job, Spares};
 use crate::lanes::power_of_two;
 use crate::learner::{Learn, Sample, Target};
-use crate::memory::zeroed;
+use crate::memory::{collect, zeroed};
 use crate::model::{Schema, Tree};
 use crate::split::Objective;
 
@@ -41,6 +44,8 @@ pub struct Params {
     pub ccp_alpha: Option<f64>,
     /// Tied columns are taken in random order, not the table's. Ensembles need that for variety.
     pub shuffle: bool,
+    /// For each column, 1 if the value must rise with it and -1 if it must fall. May be empty.
+    pub monotone: Vec<i8>,
 }
 
 /// A split, and the ranges `start..middle` and `middle..end` of its children.
@@ -80,6 +85,9 @@ pub struct Learner<'a> {
     params: &'a Params,
     /// Targets are divided by this power of two, which is exact, so that no square overflows.
     scale: f64,
+    /// Several targets, scaled, and for each row the first row that has the same ones.
+    vectors: Vec<f64>,
+    twins: Vec<u32>,
     scratch: Spares<grow::Scratch>,
     searchers: Spares<columns::Searcher>,
 }
@@ -97,7 +105,11 @@ impl<'a> Learner<'a> {
             }
             (Target::Values(values), None) => {
                 let largest = values.iter().fold(1e-300, |most, value| value.abs().max(most));
-                (values.len(), values.iter().all(|value| value.is_finite()), largest)
+                (
+                    values.len() / schema.outputs(),
+                    values.iter().all(|value| value.is_finite()),
+                    largest,
+                )
             }
             _ => (0, false, 1.0),
         };
@@ -105,15 +117,36 @@ impl<'a> Learner<'a> {
             return Err(Error::Input("y does not fit X and the schema".into()));
         }
         let scale = power_of_two(largest);
+        let (vectors, twins) = match target {
+            Target::Values(values) if schema.targets > 1 => {
+                let vectors = collect(values.iter().map(|value| value / scale + 0.0))?;
+                let twins = twins(&vectors, schema.outputs())?;
+                (vectors, twins)
+            }
+            _ => Default::default(),
+        };
         let (scratch, searchers) = Default::default();
-        Ok(Self { data, schema, target, params, scale, scratch, searchers })
+        Ok(Self { data, schema, target, params, scale, vectors, twins, scratch, searchers })
+    }
+
+    /// The two factors that put an impurity in the target's own units. Their product may overflow.
+    fn units(&self) -> [f64; 2] {
+        [self.scale, if self.params.impurity == Impurity::SquaredError { self.scale } else { 1.0 }]
+    }
+
+    fn unscale(&self, impurity: f64) -> f64 {
+        impurity * self.units()[0] * self.units()[1]
+    }
+
+    fn rescale(&self, impurity: f64) -> f64 {
+        impurity / self.units()[0] / self.units()[1]
     }
 
     /// The alphas at which the weakest links go, from 0 up, and the leaves' impurity after each.
     pub fn pruning_path(&self, sample: &Sample, job: &Job) -> Result<[Vec<f64>; 2]> {
         let grower = grow::Grower { learner: self, sample, spread: true, job, growths: 1 };
         let grown = grower.grow(self.rows(sample)?)?;
-        let unscale = |value: f64| value * self.scale * self.scale;
+        let unscale = |value| self.unscale(value);
         let (mut alphas, mut impurities) = (vec![0.0], vec![self.leaf_impurity(&grown)?]);
         for link in grown.weakest_links()?.1 {
             alphas.push(link.alpha);
@@ -129,6 +162,7 @@ impl<'a> Learner<'a> {
         for (index, &count) in sample.counts.iter().enumerate() {
             let target = match self.target {
                 Target::Classes(labels) => labels[index].into(),
+                Target::Values(_) if !self.twins.is_empty() => self.twins[index].into(),
                 // Adding zero gives both zeros the same bits.
                 Target::Values(values) => (values[index] * inverse + 0.0).to_bits(),
             };
@@ -140,18 +174,26 @@ impl<'a> Learner<'a> {
     }
 }
 
+/// For each row of `width` values, the first row that has the same ones.
+fn twins(values: &[f64], width: usize) -> Result<Vec<u32>> {
+    let mut firsts = HashMap::new();
+    firsts.try_reserve(values.len() / width)?;
+    let rows = bytemuck::cast_slice::<_, u64>(values).chunks(width).enumerate();
+    collect(rows.map(|(at, row)| *firsts.entry(row).or_insert(at as u32)))
+}
+
 impl Learn for Learner<'_> {
     fn fit(&self, sample: &Sample, spread: bool, job: &Job) -> Result<(Tree, f64)> {
         let growths = if self.params.ccp_alpha.is_some() { 1 } else { cross_validation::FOLDS + 1 };
         let grower = grow::Grower { learner: self, sample, spread, job, growths };
         let mut grown = grower.grow(self.rows(sample)?)?;
         let alpha = match self.params.ccp_alpha {
-            Some(alpha) => alpha / self.scale / self.scale,
+            Some(alpha) => self.rescale(alpha),
             None => cross_validation::choose_alpha(&grower, &grown)?,
         };
         if self.params.ccp_alpha.is_none_or(|alpha| alpha > 0.0) {
             grown.prune(alpha)?;
         }
-        Ok((self.finish(&grown)?, self.params.ccp_alpha.unwrap_or(alpha * self.scale * self.scale)))
+        Ok((self.finish(&grown)?, self.params.ccp_alpha.unwrap_or(self.unscale(alpha))))
     }
 }

@@ -7,7 +7,7 @@ use fearless_simd::{Simd, dispatch};
 use super::columns::{Question, Searcher};
 use super::grow::Open;
 use super::{Branch, Learner, Sample, partition};
-use crate::data::NodeRows;
+use crate::data::{NodeRows, Presence};
 use crate::error::Result;
 use crate::job::Job;
 use crate::lanes::LEVEL;
@@ -20,6 +20,8 @@ const BATCH: usize = 16;
 const MOST_BATCHED_ROWS: usize = 128;
 /// Rows read between checks for an interruption.
 const WORK_PER_CHECK: usize = 1 << 18;
+/// About how many of a large node's rows a sparse column stores.
+const USUAL_STORED: usize = 256;
 /// Cells in a node below which sharing out its columns costs more than it saves.
 const LEAST_SHARED_CELLS: usize = 1 << 15;
 
@@ -27,6 +29,7 @@ const LEAST_SHARED_CELLS: usize = 1 << 15;
 pub struct Scratch {
     rows: NodeRows,
     stats: Statistics,
+    presence: Presence,
     contest: Contest,
     work: usize,
     settled_rows: usize,
@@ -124,12 +127,21 @@ impl Search<'_> {
         node: &mut Open,
         scratch: &mut Scratch,
     ) -> Result<Option<Branch>> {
-        let Scratch { rows, stats, contest, work, .. } = scratch;
+        let Scratch { rows, stats, presence, contest, work, .. } = scratch;
         rows.load(node.rows)?;
         stats.summarise(simd, rows, &self.objective)?;
         let mut random = Random::new(node.seed, 0);
         let seed = self.learner.params.random_splits.then(|| random.bits());
-        let question = Question { data: self.learner.data, rows, stats, seed };
+        let (data, monotone) = (self.learner.data, &self.learner.params.monotone[..]);
+        let presence = match &data.pattern {
+            Some(pattern) if stats.can_shrink() => {
+                presence.load(pattern, rows, self.learner.params.max_features)?;
+                Some(&*presence)
+            }
+            _ => None,
+        };
+        let question =
+            Question { data, rows, stats, presence, seed, monotone, bounds: node.bounds };
         let found = self.hold(simd, contest, &question, random, work)?;
         contest.put_back();
         if !found {
@@ -156,7 +168,8 @@ impl Search<'_> {
         let wanted = params.max_features.min(available);
         let mut random = (params.shuffle || wanted < available).then_some(random);
         let (mut asked, mut floor) = (0, BARRED);
-        if rows >= self.shared_rows && rows * wanted >= LEAST_SHARED_CELLS {
+        let cost = if question.presence.is_some() { rows.min(USUAL_STORED) } else { rows };
+        if rows >= self.shared_rows && cost * wanted >= LEAST_SHARED_CELLS {
             let columns: Vec<_> = (0..wanted).map(|at| contest.draw(at, &mut random)).collect();
             let assess = |searcher: &mut Searcher, column| {
                 simd.vectorize(
@@ -164,10 +177,16 @@ impl Search<'_> {
                     || searcher.assess(simd, question, column, BARRED),
                 )
             };
-            let merits = self.job.map(&columns, |&column| {
-                self.learner.searchers.with(|searcher| assess(searcher, column))
-            })?;
-            if let Some(at) = leader(&merits, &mut floor, stats.tolerance) {
+            let merits =
+                self.job.map(columns.chunks(LEAST_SHARED_CELLS.div_ceil(8 * cost)), |columns| {
+                    self.learner.searchers.with(|searcher| {
+                        columns
+                            .iter()
+                            .map(|&column| assess(searcher, column))
+                            .collect::<Result<Vec<_>>>()
+                    })
+                })?;
+            if let Some(at) = leader(&merits.concat(), &mut floor, stats.tolerance) {
                 assess(&mut contest.winner, columns[at])?;
             }
             asked = wanted;
@@ -188,9 +207,10 @@ impl Search<'_> {
                 std::mem::swap(&mut contest.winner, &mut contest.batch[slot]);
             }
             asked += merits.len();
-            *work += rows * merits.len();
-            if rows * asked >= WORK_PER_CHECK {
+            *work += cost * merits.len();
+            if *work >= 2 * WORK_PER_CHECK {
                 self.job.check()?;
+                *work = WORK_PER_CHECK;
             }
         }
         Ok(floor > BARRED)

@@ -47,6 +47,11 @@ impl Edges {
         }
     }
 
+    /// For a column with too few values to be worth [`Self::place`].
+    pub fn unindexed(values: Vec<f64>) -> Self {
+        Self { values, levels: Vec::new() }
+    }
+
     /// Writes the number of edges under each value, or `missing` for NaN. Both slices are whole
     /// vectors long.
     #[inline(always)]

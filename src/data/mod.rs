@@ -4,6 +4,7 @@
 mod bins;
 mod column;
 mod edges;
+mod presence;
 mod ranked;
 mod ranks;
 mod rows;
@@ -11,8 +12,9 @@ pub(crate) mod sort;
 mod table;
 
 pub(crate) use bins::{edges as bin_edges, midpoint};
-pub(crate) use column::{MOST_UNPOOLED_LEVELS, count_keys};
+pub(crate) use column::{Keys, MOST_UNPOOLED_LEVELS, count_keys};
 pub(crate) use edges::{Edges, ordered, unordered};
+pub(crate) use presence::{Presence, by_row};
 pub use ranked::Ranked;
 pub(crate) use ranks::rank;
 pub(crate) use rows::{NodeRows, Row};

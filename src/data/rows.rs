@@ -70,6 +70,17 @@ impl NodeRows {
         Ok(())
     }
 
+    /// Copies other rows, with each target changed.
+    pub fn load_with(&mut self, rows: &Self, change: impl Fn(u64) -> u64) -> Result<()> {
+        provide(&mut self.heads, rows.len + PADDING)?;
+        provide(&mut self.targets, rows.len + PADDING)?;
+        let (heads, targets) = (rows.heads().as_flattened(), rows.targets().as_flattened());
+        self.heads[..heads.len()].copy_from_slice(heads);
+        self.targets.iter_mut().zip(targets).for_each(|(own, &target)| *own = change(target));
+        (self.len, self.end) = (rows.len, rows.end);
+        Ok(())
+    }
+
     /// One more than the highest row number.
     #[inline(always)]
     pub fn end(&self) -> usize {

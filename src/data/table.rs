@@ -54,6 +54,10 @@ impl<'a> Sparse<'a> {
         Ok(Self { shape, by_column, starts, positions, values })
     }
 
+    pub fn stored(&self) -> usize {
+        self.starts[self.starts.len() - 1] as usize
+    }
+
     fn line(&self, line: usize) -> (&'a [u32], &'a [f64]) {
         let range = self.starts[line] as usize..self.starts[line + 1] as usize;
         (&self.positions[range.clone()], &self.values[range])
@@ -151,7 +155,15 @@ impl Table<'_> {
         start: usize,
         out: impl Iterator<Item = &'o mut f64>,
     ) {
-        self.copy(column, (start..).zip(out));
+        let Some((rows, values)) = self.sparse_column(column) else {
+            return self.copy(column, (start..).zip(out));
+        };
+        let mut next = rows.partition_point(|&row| (row as usize) < start);
+        for (row, out) in (start as u32..).zip(out) {
+            let stored = rows.get(next) == Some(&row);
+            *out = if stored { values[next] } else { 0.0 };
+            next += usize::from(stored);
+        }
     }
 
     /// Copies some rows of a few columns, each to the start of its line of `out`. A matrix that is

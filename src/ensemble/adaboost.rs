@@ -140,7 +140,7 @@ fn answers(tree: &Arc<Tree>, schema: &Schema, table: &Table, job: &Job) -> Resul
         return collect(classes.classes(table, job)?.into_iter().map(|class| class as f64));
     }
     // A sum of one small tree has the quickest kernel.
-    let schema = Arc::new(Schema { classes: None, ..schema.clone() });
+    let schema = Arc::new(Schema { classes: None, targets: 1, ..schema.clone() });
     let mut builder = Builder::new(&schema, tree.nodes().len() as u32)?;
     for (_, step) in tree.steps() {
         builder.add(&match step {

@@ -21,10 +21,13 @@ pub fn out_of_bag(
 ) -> Result<Vec<f64>> {
     let columns = table.shape().1;
     model.schema.check(columns)?;
-    let error = |row: usize, leaf: &Leaf| match (target, leaf) {
-        (Target::Values(values), Leaf::Value(value)) => (value - values[row]).powi(2),
-        (Target::Classes(labels), _) => f64::from(leaf.favourite() != labels[row] as usize),
-        _ => f64::NAN,
+    let outputs = model.outputs();
+    let error = |row: usize, leaf: &Leaf| match target {
+        Target::Values(values) => {
+            let pairs = leaf.values().iter().zip(&values[row * outputs..]);
+            pairs.map(|(own, value)| (own - value).powi(2)).sum::<f64>() / outputs as f64
+        }
+        Target::Classes(labels) => f64::from(leaf.favourite() != labels[row] as usize),
     };
     let weight = |row: usize| weights.map_or(1.0, |weights| weights[row]);
     let trees = job.map(model.trees.iter().zip(seeds), |(tree, &seed)| {

@@ -1,5 +1,7 @@
 //! A tree spelled out for reading: an array for each fact about its nodes.
 
+use std::ops::Range;
+
 use super::{Fork, Step, Test, Tree};
 use crate::error::Result;
 use crate::impurity::{Impurity, Moments};
@@ -46,7 +48,7 @@ impl NodeArrays {
                     leaf.add_to(&mut all.value[at * outputs..][..outputs], 1.0);
                     all.rows[at] = cover.rows.into();
                     all.weight[at] = cover.weight;
-                    all.impurity[at] = cover.variance;
+                    all.impurity[at] = cover.impurity;
                 }
                 Step::Fork { fork, .. } => {
                     if let Fork::Threshold(threshold) | Fork::Soft { threshold, .. } = *fork {
@@ -69,28 +71,33 @@ impl NodeArrays {
                 all.n_children[at] = children.len() as i64;
                 all.missing_child[at] = (at + node.advance::<true, true>(f64::NAN, || tree)) as i64;
                 all.feature[at] = node.column() as i64;
-                all.merge(at, children, outputs);
+                all.merge(at, children, impurity, outputs);
             }
-            if impurity != Impurity::SquaredError {
+            if matches!(impurity, Impurity::Gini | Impurity::Entropy) {
                 let shares = all.value[at * outputs..][..outputs].iter().copied();
                 all.impurity[at] = impurity.of_classes(shares);
             }
         }
+        for ((at, _), summary) in tree.steps().zip(tree.summaries.chunks(1 + outputs)) {
+            all.impurity[at] = summary[0];
+            all.value[at * outputs..][..outputs].copy_from_slice(&summary[1..]);
+        }
         Ok(all)
     }
 
-    fn merge(&mut self, at: usize, children: std::ops::Range<usize>, outputs: usize) {
+    /// A split's risk is its children's, plus that of their values around its own.
+    fn merge(&mut self, at: usize, children: Range<usize>, impurity: Impurity, outputs: usize) {
         self.rows[at] = self.rows[children.clone()].iter().sum();
+        let mut risk: f64 = children.clone().map(|at| self.impurity[at] * self.weight[at]).sum();
         for output in 0..outputs {
-            let parts = children.clone().map(|child| Moments {
-                weight: self.weight[child],
-                mean: self.value[child * outputs + output],
-                risk: self.impurity[child] * self.weight[child],
-            });
-            let whole = parts.fold(Moments::default(), Moments::merge);
-            self.value[at * outputs + output] = whole.mean;
-            self.weight[at] = whole.weight;
-            self.impurity[at] = whole.variance();
+            let parts =
+                children.clone().map(|at| (self.value[at * outputs + output], self.weight[at]));
+            let whole = Moments::of_all(parts.clone());
+            let between =
+                parts.map(|(value, weight)| weight * impurity.of_value(value, whole.mean));
+            risk += between.sum::<f64>() / outputs as f64;
+            (self.value[at * outputs + output], self.weight[at]) = (whole.mean, whole.weight);
         }
+        self.impurity[at] = risk / self.weight[at];
     }
 }

@@ -140,11 +140,16 @@ impl<'a> Builder<'a> {
     #[inline]
     fn leaf(&mut self, leaf: &Leaf) -> Result<Node> {
         let classes = self.schema.classes.unwrap_or(0);
+        let targets = if classes == 0 { self.schema.targets } else { 0 };
         let (known, kind, payload) = match leaf {
-            Leaf::Value(value) => (classes == 0, Kind::Value, value.to_bits()),
+            Leaf::Value(value) => (targets == 1, Kind::Value, value.to_bits()),
+            Leaf::Values(values) => {
+                let known = targets > 1 && values.len() == targets as usize;
+                (known, Kind::Values, store(&mut self.tree.values, values)?)
+            }
             Leaf::Class(class) => (*class < classes, Kind::Class, u64::from(*class)),
             Leaf::Shares(shares) => {
-                let known = shares.iter().all(|share| share.class < classes);
+                let known = classes > 0 && shares.iter().all(|share| share.class < classes);
                 (known, Kind::Shares, store(&mut self.tree.shares, shares)?)
             }
         };
@@ -179,9 +184,22 @@ impl<'a> Builder<'a> {
         }
     }
 
+    pub fn is_whole(&self) -> bool {
+        self.pending.is_empty()
+    }
+
+    /// Gives each node of a whole tree, depth first, an impurity and then its outputs. Medians and
+    /// bounded values need that, since a split's do not follow from its leaves'.
+    pub fn summarise(&mut self, summaries: Vec<f64>) -> Result<()> {
+        let len = self.tree.nodes.len() * (1 + self.schema.outputs());
+        require(summaries.is_empty() || summaries.len() == len, "a tree lacks summaries")?;
+        self.tree.summaries = summaries;
+        Ok(())
+    }
+
     /// `gains` holds the total gain of each column that gains anything.
     pub fn finish(mut self, gains: Vec<(u32, f64)>) -> Result<Tree> {
-        require(self.pending.is_empty(), "a tree lacks nodes")?;
+        require(self.is_whole(), "a tree lacks nodes")?;
         let known = gains.iter().all(|gain| (gain.0 as usize) < self.tree.columns);
         require(known, "a gain belongs to no column")?;
         self.tree.gains = gains;
@@ -189,6 +207,7 @@ impl<'a> Builder<'a> {
             self.weigh_forks()?;
         }
         self.tree.shares.shrink_to_fit();
+        self.tree.values.shrink_to_fit();
         self.tree.levels.shrink_to_fit();
         Ok(self.tree)
     }

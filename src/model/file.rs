@@ -59,6 +59,7 @@ fn write_tree(tree: &Tree) -> Result<Vec<u8>> {
     for (_, step) in tree.steps() {
         bytes = append(bytes, &step)?;
     }
+    bytes = append(bytes, &tree.summaries)?;
     bytes.shrink_to_fit();
     Ok(bytes)
 }
@@ -113,9 +114,11 @@ fn read_tree(mut bytes: &[u8], schema: &Schema) -> Result<Tree> {
     let (nodes, gains): (u32, _) = take(&mut bytes)?;
     require(nodes as usize <= bytes.len(), "a length is out of range")?;
     let mut builder = Builder::new(schema, nodes)?;
-    while !bytes.is_empty() {
+    while !builder.is_whole() {
         builder.add(&take(&mut bytes)?)?;
     }
+    builder.summarise(take(&mut bytes)?)?;
+    require(bytes.is_empty(), "a tree has spare nodes")?;
     builder.finish(gains)
 }
 

@@ -31,20 +31,22 @@ pub struct Schema {
     pub levels: Vec<Option<u32>>,
     /// The number of classes, or none if leaves hold values.
     pub classes: Option<u32>,
+    /// The number of values in a leaf, if it has no classes.
+    pub targets: u32,
 }
 
 impl Schema {
     pub fn outputs(&self) -> usize {
-        self.classes.unwrap_or(1) as usize
+        self.classes.unwrap_or(self.targets) as usize
     }
 
     /// Checks the limits, and that a table with this many columns fits.
     pub fn check(&self, columns: usize) -> Result<()> {
-        let (known, classes) = (self.levels.len(), self.classes.unwrap_or(1));
+        let (known, classes) = (self.levels.len(), self.outputs() as u32);
         Err(Error::Input(if !(1..=MOST_COLUMNS).contains(&known) {
             format!("X has {known} columns; a model takes 1 to {MOST_COLUMNS}")
         } else if !(1..=MOST_CLASSES).contains(&classes) {
-            format!("y has {classes} classes; a model takes 1 to {MOST_CLASSES}")
+            format!("y has {classes} classes or columns; a model takes 1 to {MOST_CLASSES}")
         } else if columns != known {
             format!("X has {columns} columns, but the model has {known}")
         } else {
@@ -151,11 +153,12 @@ impl Model {
                 Combine::Vote => !values,
                 Combine::Sum { base, link } => {
                     values
+                        && classes == 1
                         && trees.checked_rem(base.len()) == Some(0)
                         && (base.len() == 1 || *link == Link::Softmax)
                 }
                 Combine::Samme { weights } => !values && weights.len() == trees,
-                Combine::Median { weights } => values && weights.len() == trees,
+                Combine::Median { weights } => values && classes == 1 && weights.len() == trees,
                 Combine::Confidence { prior, costs } => {
                     !values
                         && prior.len() == classes

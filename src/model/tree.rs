@@ -23,6 +23,8 @@ pub(super) enum Kind {
     Class,
     /// A range of the tree's shares.
     Shares,
+    /// A range of the tree's values.
+    Values,
     Threshold,
     /// A bit for each level under 64.
     Mask,
@@ -143,6 +145,8 @@ pub enum Leaf<'a> {
     Class(u32),
     /// The classes present, in rising order.
     Shares(Cow<'a, [Share]>),
+    /// One for each of several targets.
+    Values(Cow<'a, [f64]>),
 }
 
 impl Leaf<'_> {
@@ -151,6 +155,9 @@ impl Leaf<'_> {
     pub fn add_to(&self, out: &mut [f64], weight: f64) {
         match self {
             Self::Value(value) => out[0] += weight * value,
+            Self::Values(values) => {
+                out.iter_mut().zip(&**values).for_each(|(out, value)| *out += weight * value)
+            }
             Self::Class(class) => out[*class as usize] += weight,
             Self::Shares(shares) => {
                 shares.iter().for_each(|s| out[s.class as usize] += weight * s.share)
@@ -158,11 +165,20 @@ impl Leaf<'_> {
         }
     }
 
+    /// Its value for each target.
+    pub fn values(&self) -> &[f64] {
+        match self {
+            Self::Value(value) => std::slice::from_ref(value),
+            Self::Values(values) => values,
+            Self::Class(_) | Self::Shares(_) => &[],
+        }
+    }
+
     /// The classes present and their shares.
     #[inline(always)]
     pub fn shares(&self) -> impl Iterator<Item = (usize, f64)> {
         let (whole, shares) = match self {
-            Self::Value(_) => (None, &[][..]),
+            Self::Value(_) | Self::Values(_) => (None, &[][..]),
             Self::Class(class) => (Some((*class as usize, 1.0)), &[][..]),
             Self::Shares(shares) => (None, &shares[..]),
         };
@@ -177,7 +193,7 @@ impl Leaf<'_> {
     #[inline(always)]
     pub fn favourite(&self) -> usize {
         match self {
-            Self::Value(_) => 0,
+            Self::Value(_) | Self::Values(_) => 0,
             Self::Class(class) => *class as usize,
             Self::Shares(shares) => {
                 let best = shares.iter().reduce(|a, b| if b.share > a.share { b } else { a });
@@ -194,9 +210,9 @@ pub struct Cover {
     pub rows: u32,
     #[serde(with = "super::file::amount")]
     pub weight: f64,
-    /// Of a numeric target. The impurity of classes follows from their shares.
+    /// Of a numeric target. That of classes follows from their shares.
     #[serde(with = "super::file::amount")]
-    pub variance: f64,
+    pub impurity: f64,
 }
 
 #[derive(Clone, Debug, Default)]
@@ -205,6 +221,9 @@ pub struct Tree {
     /// For each leaf, from left to right.
     pub(super) covers: Vec<Cover>,
     pub(super) shares: Vec<Share>,
+    pub(super) values: Vec<f64>,
+    /// Each node's impurity and then its outputs, depth first, unless the leaves imply them.
+    pub(super) summaries: Vec<f64>,
     pub(super) levels: Vec<u32>,
     pub(super) gains: Vec<(u32, f64)>,
     pub(super) columns: usize,
@@ -336,8 +355,10 @@ impl Tree {
             Leaf::Class(node.payload as u32)
         } else if node.is(Kind::Value) {
             Leaf::Value(node.value())
-        } else {
+        } else if node.is(Kind::Shares) {
             Leaf::Shares(self.shares[node.range()].into())
+        } else {
+            Leaf::Values(self.values[node.range()].into())
         }
     }
 

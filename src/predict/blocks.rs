@@ -4,6 +4,7 @@ use std::ops::Range;
 
 use super::blend::Blender;
 use super::rules::{self, Tile};
+use super::sparse;
 use super::walk::Block;
 use crate::data::Table;
 use crate::error::Result;
@@ -24,6 +25,7 @@ pub struct Rows<'a> {
     model: &'a Model,
     table: &'a Table<'a>,
     copies: &'a Spares<Vec<f64>>,
+    tiles: &'a Spares<sparse::Tile>,
     job: &'a Job<'a>,
 }
 
@@ -48,18 +50,22 @@ pub fn for_each<T: Send + bytemuck::Zeroable>(
     } else {
         model.outputs()
     };
+    let tiled = tiled || sparse::suits(table);
     let most = (BLOCK_CELLS / held.max(if tiled { 1 } else { columns })).clamp(1, BLOCK_ROWS);
     let steps =
         || model.trees.iter().take(TREES_PER_CHECK).map(|tree| tree.depth() + 1).sum::<usize>();
     let most = if rows > 256 { most.min(STEPS_PER_CHECK.div_ceil(steps() + 1)) } else { most };
     let blocks = rows.div_ceil(most).next_multiple_of(job.threads);
     let size = rows.div_ceil(blocks.max(1)).max(1);
-    let copies = &Spares::default();
+    let (copies, tiles) = (&Spares::default(), &Spares::default());
     job.map_if(
         blocks > 1,
         out.chunks_mut(size * width).zip((0..).step_by(size)),
         |(out, start)| {
-            work(&Rows { range: start..rows.min(start + size), model, table, copies, job }, out)
+            work(
+                &Rows { range: start..rows.min(start + size), model, table, copies, tiles, job },
+                out,
+            )
         },
     )?;
     Ok(out)
@@ -138,6 +144,9 @@ impl<'a> Rows<'a> {
         {
             return self.walk_block(&Block::new(&values[cells], columns), wanted, report);
         }
+        if sparse::suits(self.table) {
+            return self.walk_sparse(wanted, report);
+        }
         self.copies.with(|copy| {
             provide(copy, cells.len())?;
             let copy = &mut copy[..cells.len()];
@@ -157,6 +166,31 @@ impl<'a> Rows<'a> {
             }
             self.walk_block(&Block::new(copy, columns), wanted, report)
         })
+    }
+
+    fn walk_sparse(
+        &self,
+        wanted: impl Fn(usize, usize) -> bool,
+        mut report: impl FnMut(usize, usize, &'a Node),
+    ) -> Result<()> {
+        for start in self.range.clone().step_by(sparse::ROWS) {
+            let (rows, first) =
+                (start..self.range.end.min(start + sparse::ROWS), start - self.range.start);
+            let walk = |tile: &mut sparse::Tile| {
+                for (at, tree) in self.model.trees.iter().enumerate() {
+                    if at % TREES_PER_CHECK == 0 {
+                        self.job.check()?;
+                    }
+                    let set = (0..rows.len())
+                        .fold(0, |set, row| set | u64::from(wanted(at, first + row)) << row);
+                    let value = |row, column| self.value(first + row, column);
+                    tile.walk(tree, set, value, |row, leaf| report(at, first + row, leaf));
+                }
+                Ok(())
+            };
+            self.tiles.with(|tile| tile.with(self.table, rows.clone(), walk))?;
+        }
+        Ok(())
     }
 
     fn walk_block<T: Copy + Into<f64>>(

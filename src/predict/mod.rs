@@ -11,6 +11,7 @@ pub mod link;
 mod replay;
 mod rules;
 pub mod shap;
+mod sparse;
 mod usage;
 pub(crate) mod verdicts;
 mod walk;

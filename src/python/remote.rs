@@ -33,7 +33,7 @@ pub fn census<'py>(
             (binning::sample(first..first + table.shape().0, total, max_bins)?, Sorter::default());
         let each = columns
             .iter()
-            .map(|&column| binning::census(&table, column, rows.iter().copied(), &mut sorter, job));
+            .map(|&column| binning::census(&table, column, Some(&rows), &mut sorter, job));
         each.collect::<Result<Vec<_>, _>>()
     })?;
     Ok(found
@@ -62,7 +62,11 @@ pub fn agree_bins<'py>(
 }
 
 fn binning(bins: &[u8], rows: usize) -> PyResult<binning::Binning> {
-    Ok(binning::Binning::of(remote::decode::<Vec<_>>(bins)?.into_iter().flatten().collect(), rows)?)
+    Ok(binning::Binning::of(
+        remote::decode::<Vec<_>>(bins)?.into_iter().flatten().collect(),
+        rows,
+        |_| false,
+    )?)
 }
 
 /// A partition's rows as bins, in a worker.

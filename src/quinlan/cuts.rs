@@ -37,7 +37,15 @@ impl Rows {
         total: f64,
     ) -> Result<()> {
         let (impurity, classes) = (Impurity::Entropy, Some(grower.learner.classes as u32));
-        let objective = Objective { impurity, classes, weights, min_rows: 0, min_weight: 0.0 };
+        let objective = Objective {
+            impurity,
+            classes,
+            weights,
+            min_rows: 0,
+            min_weight: 0.0,
+            outputs: 1,
+            vectors: &[],
+        };
         self.rows.load(&self.list)?;
         self.stats.summarise(simd, &self.rows, &objective)?;
         if grower.algorithm() != Algorithm::C50 {

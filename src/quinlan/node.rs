@@ -130,7 +130,7 @@ impl Learner<'_> {
                     _ => Leaf::Shares(shares(&counts).into()),
                 };
                 let weight = if empty { 0.0 } else { counts.total };
-                let cover = Cover { rows: weight.round() as u32, weight, variance: 0.0 };
+                let cover = Cover { rows: weight.round() as u32, weight, impurity: 0.0 };
                 builder.add(&Step::Leaf(leaf, cover))?;
                 continue;
             };

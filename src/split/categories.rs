@@ -3,15 +3,17 @@
 //! For squared error or two classes, the best subset is a cut of the levels in order of their means
 //! (Breiman et al. 1984). Otherwise, or when a limit bars that cut, few levels are tried in every
 //! combination; more are ordered along the first principal component of their class shares
-//! (Coppersmith, Hong and Hosking 1999).
+//! (Coppersmith, Hong and Hosking 1999), by their medians, or by one of several outputs.
 
 use fearless_simd::Simd;
 
+use super::cuts::BARRED;
 use super::statistics::{Form, Statistics};
 use super::sweep::Sweep;
 use crate::error::Result;
+use crate::impurity::{Impurity, Moments};
 use crate::lanes::{PADDING, ln};
-use crate::memory::{provide, push};
+use crate::memory::{collect, provide, push};
 use crate::random::Random;
 
 /// Ten levels, and missing values.
@@ -72,17 +74,21 @@ impl Subsets {
         let count = self.levels.len();
         let mut chance = (count - 1) as f64 * per_level;
         let few = count <= MOST_EXHAUSTIVE;
-        if random.is_none() && few && (stats.form == Form::Classes || stats.is_limited()) {
+        let has_means = matches!(stats.form, Form::Packed | Form::Wide);
+        if random.is_none() && few && (!has_means || stats.is_limited()) {
             return Ok([self.exhaustive(simd, stats, keys, sweep)?, chance]);
         }
         let (mut gain, mut cut);
-        if random.is_some() || stats.form == Form::Classes {
+        if random.is_some() || !has_means {
             let mut last = count as u32 - 1;
             if let Some(random) = random {
                 self.draw(random);
                 last = 1;
             } else {
-                self.principal_component(stats, &keys[..stats.rows]);
+                match stats.form {
+                    Form::Classes => self.principal_component(stats, &keys[..stats.rows]),
+                    _ => self.most_telling_output(stats, keys, sweep)?,
+                }
                 self.sort()?;
             }
             provide(&mut self.keys, stats.rows + PADDING)?;
@@ -92,12 +98,8 @@ impl Subsets {
             cut = sweep.locate(simd, stats, &self.keys, 0, gain);
         } else {
             sweep.count(stats, keys, 0, count)?;
-            for (at, level) in self.levels.iter_mut().enumerate() {
-                let cell = sweep.buckets[at];
-                let packed = stats.form == Form::Packed;
-                let sum = if packed { cell >> stats.tally_bits } else { sweep.buckets[count + at] };
-                level.mean = sum as f64 / stats.weight_of(cell) as f64;
-            }
+            let levels = self.levels.iter_mut().zip(means(stats, &sweep.buckets, count));
+            levels.for_each(|(level, (mean, _))| level.mean = mean);
             self.sort()?;
             sweep.sum_buckets(simd, stats, count, |at| self.order[at] as usize)?;
             gain = sweep.cuts.score(simd, stats, count - 1, false);
@@ -155,7 +157,7 @@ impl Subsets {
     }
 
     /// Cut `n` sends left the levels whose bits are set in `n`. The last level always goes right.
-    #[inline(always)]
+    #[inline(never)]
     fn exhaustive<S: Simd>(
         &mut self,
         simd: S,
@@ -163,29 +165,58 @@ impl Subsets {
         keys: &[u32],
         sweep: &mut Sweep,
     ) -> Result<f64> {
-        let count = self.levels.len();
-        let len = 1 << (count - 1);
-        sweep.count(stats, keys, 0, count)?;
-        sweep.cuts.fill(
+        let (count, len) = (self.levels.len(), 1 << (self.levels.len() - 1));
+        let gain = sweep.score_outputs(
             simd,
             stats,
-            len,
             #[inline(always)]
-            |plane, out| {
-                out[0] = 0;
-                for (bit, bucket) in sweep.buckets[plane * count..][..count - 1].iter().enumerate()
-                {
-                    let (without, with) = out[..2 << bit].split_at_mut(1 << bit);
-                    with.iter_mut()
-                        .zip(without)
-                        .for_each(|(with, without)| *with = *without + bucket);
+            |sweep, stats, _| {
+                sweep.count(stats, keys, 0, count)?;
+                sweep.cuts.fill(
+                    simd,
+                    stats,
+                    len,
+                    #[inline(always)]
+                    |plane, out| sum_subsets(&sweep.buckets[plane * count..][..count - 1], out),
+                )?;
+                if stats.form == Form::Medians {
+                    stats.medians.subsets(keys, count, &mut sweep.cuts.terms[0][..len])?;
                 }
+                Ok(len)
             },
         )?;
-        let gain = sweep.cuts.score(simd, stats, len, true);
         let left = sweep.cuts.first(simd, len, gain - stats.tolerance) as u32;
         self.levels.iter_mut().zip(0..).for_each(|(level, bit)| level.place = !left >> bit & 1);
         Ok(gain)
+    }
+
+    /// Takes the levels' means or medians of the output in which they differ most.
+    #[inline(never)]
+    fn most_telling_output(
+        &mut self,
+        stats: &Statistics,
+        keys: &[u32],
+        sweep: &mut Sweep,
+    ) -> Result<()> {
+        let (count, mut most) = (self.levels.len(), BARRED);
+        for (part, worth) in stats.outputs() {
+            sweep.count(part, keys, 0, count)?;
+            let weights = sweep.buckets.iter().map(|&cell| part.weight_of(cell) as f64);
+            let values = match part.form {
+                Form::Medians => {
+                    part.medians.of_levels(keys, count)?.into_iter().zip(weights).collect()
+                }
+                _ => collect(means(part, &sweep.buckets, count))?,
+            };
+            let spread = Moments::of_all(values.iter().copied());
+            let spread = spread.risk
+                * worth.powi(if part.impurity == Impurity::SquaredError { 1 } else { 2 });
+            if spread > most {
+                most = spread;
+                self.levels.iter_mut().zip(values).for_each(|(level, own)| level.mean = own.0);
+            }
+        }
+        Ok(())
     }
 
     /// Power iteration, from the heaviest class. It goes over the rows, so that its cost does not
@@ -212,5 +243,29 @@ impl Subsets {
             let centre = levels.iter().map(|level| level.mean).sum::<f64>() / stats.weight as f64;
             levels.iter_mut().for_each(|level| level.mean = level.mean / level.weight - centre);
         }
+    }
+}
+
+/// The mean and the weight of each of `count` levels, from their buckets.
+#[inline(always)]
+fn means(
+    stats: &Statistics,
+    buckets: &[i64],
+    count: usize,
+) -> impl ExactSizeIterator<Item = (f64, f64)> {
+    (0..count).map(move |at| {
+        let (packed, weight) = (stats.form == Form::Packed, stats.weight_of(buckets[at]) as f64);
+        let sum = if packed { buckets[at] >> stats.tally_bits } else { buckets[count + at] };
+        (sum as f64 / weight, weight)
+    })
+}
+
+/// Writes the sum of the buckets whose bits are set in each position.
+#[inline(always)]
+fn sum_subsets(buckets: &[i64], out: &mut [i64]) {
+    out[0] = 0;
+    for (bit, bucket) in buckets.iter().enumerate() {
+        let (without, with) = out[..2 << bit].split_at_mut(1 << bit);
+        with.iter_mut().zip(without).for_each(|(with, without)| *with = *without + bucket);
     }
 }

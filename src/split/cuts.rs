@@ -9,8 +9,10 @@ use std::f64::consts::LOG2_E;
 use fearless_simd::prelude::*;
 use fearless_simd::{f64x8, i64x8, mask64x8};
 
+use super::monotone::Constraint;
 use super::statistics::{Form, Statistics};
 use crate::error::Result;
+use crate::impurity::Impurity;
 use crate::lanes::{LANES, PADDING, ln_lanes, to_floats, vectors, widen};
 use crate::memory::provide;
 
@@ -72,8 +74,8 @@ impl Cuts {
             for ((left, right), (all, own)) in terms.zip(tallies) {
                 let mut tally = i64x8::load_array(simd, *own);
                 let weight = to_floats(tally >> stats.row_bits);
-                let mut left_term = term(simd, stats.entropy, weight);
-                let mut right_term = term(simd, stats.entropy, total as f64 - weight);
+                let mut left_term = term(simd, stats.is_entropy(), weight);
+                let mut right_term = term(simd, stats.is_entropy(), total as f64 - weight);
                 if class > 0 {
                     tally += i64x8::load_array(simd, *all);
                     left_term += f64x8::load_array(simd, *left);
@@ -106,7 +108,7 @@ impl Cuts {
                 |at, Sides { w, v, .. }| {
                     let left = f64x8::from_slice(simd, &lefts[at..at + LANES]);
                     let right = f64x8::from_slice(simd, &rights[at..at + LANES]);
-                    if stats.entropy {
+                    if stats.is_entropy() {
                         ((left - term(simd, true, w)) + (right - term(simd, true, v))) * LOG2_E
                             + risk
                     } else {
@@ -115,16 +117,10 @@ impl Cuts {
                 },
             );
         }
-        let left_sums = {
-            #[inline(always)]
-            |at: usize, cell: i64x8<S>| {
-                to_floats(match stats.form {
-                    Form::Packed => cell >> stats.tally_bits,
-                    _ => i64x8::from_slice(simd, &sums[at..at + LANES]),
-                })
-            }
-        };
-        if !stats.entropy {
+        if matches!(stats.impurity, Impurity::Poisson | Impurity::AbsoluteError) {
+            return score_values(simd, stats, (cells, len), sums, lefts);
+        }
+        if !stats.is_entropy() {
             return score_by(
                 simd,
                 stats,
@@ -132,7 +128,7 @@ impl Cuts {
                 #[inline(always)]
                 |at, Sides { cell, w, v, .. }| {
                     // The squared gap between the means, times W V / (W + V).
-                    let left = left_sums(at, cell);
+                    let left = left_sums(stats, cell, sums, at);
                     let gap = left * v - (total - left) * w;
                     gap * gap / (w * v * whole)
                 },
@@ -144,7 +140,7 @@ impl Cuts {
             for at in (PROBE_EVERY / 2..len).step_by(PROBE_EVERY) {
                 let cell = i64x8::from_slice(simd, &cells[at..at + LANES]);
                 let Sides { w, v, allowed, .. } = Sides::of(simd, stats, cell, len - at);
-                let gains = information_gain(simd, stats, left_sums(at, cell), w, v);
+                let gains = information_gain(simd, stats, left_sums(stats, cell, sums, at), w, v);
                 floor = allowed.select(gains, f64x8::splat(simd, floor)).reduce_max().max(floor);
             }
         }
@@ -155,13 +151,32 @@ impl Cuts {
             (cells, len),
             #[inline(always)]
             |at, Sides { cell, w, v, allowed }| {
-                let left = left_sums(at, cell);
+                let left = left_sums(stats, cell, sums, at);
                 match floor <= 0.0 || (bound.at(left, w, v).simd_ge(floor) & allowed).any_true() {
                     true => information_gain(simd, stats, left, w, v),
                     false => f64x8::splat(simd, 0.0),
                 }
             },
         )
+    }
+
+    /// Voids the first `len` cuts where their sides' means break a constraint.
+    #[inline(always)]
+    pub fn constrain<S: Simd>(
+        &mut self,
+        simd: S,
+        stats: &Statistics,
+        len: usize,
+        rule: Constraint,
+    ) {
+        for (cells, at) in vectors(&mut self.cells, len).zip((0..).step_by(LANES)) {
+            let Sides { cell, w, v, .. } =
+                Sides::of(simd, stats, i64x8::load_array(simd, *cells), len);
+            let left = left_sums(stats, cell, &self.sums, at);
+            let [left, right] = [*(left / w), *((stats.sum as f64 - left) / v)];
+            *cells =
+                std::array::from_fn(|at| cells[at] * i64::from(rule.allows(left[at], right[at])));
+        }
     }
 
     /// The first scored cut that gains at least `least`.
@@ -187,6 +202,49 @@ impl Cuts {
         }
         lowest.reduce_min() as u32
     }
+}
+
+/// The sums left of a vector of cuts, which starts `at` some position.
+#[inline(always)]
+fn left_sums<S: Simd>(stats: &Statistics, cell: i64x8<S>, sums: &[i64], at: usize) -> f64x8<S> {
+    to_floats(match stats.form {
+        Form::Packed => cell >> stats.tally_bits,
+        _ => i64x8::from_slice(cell.token(), &sums[at..at + LANES]),
+    })
+}
+
+/// Scores by Poisson deviance, or by absolute error, whose `gains` have been found already.
+#[inline(never)]
+fn score_values<S: Simd>(
+    simd: S,
+    stats: &Statistics,
+    cells: (&mut [i64], usize),
+    sums: &[i64],
+    gains: &[f64],
+) -> f64 {
+    let (total, inverse) = (stats.sum as f64, stats.weight as f64 / stats.sum as f64);
+    simd.vectorize(
+        #[inline(always)]
+        || {
+            score_by(
+                simd,
+                stats,
+                cells,
+                #[inline(always)]
+                |at, Sides { cell, w, v, .. }| {
+                    if stats.form == Form::Medians {
+                        return f64x8::from_slice(simd, &gains[at..at + LANES]);
+                    }
+                    let left = left_sums(stats, cell, sums, at);
+                    let (right, factor) = (total - left, inverse / (w * v));
+                    let gain = left * ln_lanes(simd, left * v * factor)
+                        + right * ln_lanes(simd, right * w * factor);
+                    // A side without events would predict that none can happen.
+                    left.min(right).simd_gt(0.0).select(gain, f64x8::splat(simd, BARRED))
+                },
+            )
+        },
+    )
 }
 
 /// The gain in entropy of two classes, of which one weighs `left` on the left.
@@ -247,7 +305,7 @@ impl<S: Simd> Sides<S> {
         let mut allowed = w.min(v).simd_ge(stats.min_weight as f64) & lanes.simd_lt(len as i64);
         if stats.min_rows > 0 {
             let rows = cell & ((1 << stats.row_bits) - 1);
-            allowed &= rows.min(stats.rows as i64 - rows).simd_ge(stats.min_rows);
+            allowed &= rows.min(stats.count - rows).simd_ge(stats.min_rows);
         }
         Self { cell, w, v, allowed }
     }

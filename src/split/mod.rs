@@ -6,8 +6,12 @@
 
 mod categories;
 mod cuts;
+mod medians;
+pub mod monotone;
+mod sparse;
 mod statistics;
 mod sweep;
+mod values;
 
 pub use categories::Subsets;
 pub use cuts::BARRED;

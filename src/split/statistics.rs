@@ -7,6 +7,8 @@
 use fearless_simd::prelude::*;
 use fearless_simd::{f64x8, i64x8, u64x8};
 
+use super::medians::Medians;
+use super::monotone::{Bounds, Constraint};
 use crate::data::NodeRows;
 use crate::error::Result;
 use crate::impurity::Impurity;
@@ -14,11 +16,9 @@ use crate::lanes::{LANES, PADDING, round, to_floats, total, vectors};
 use crate::memory::provide;
 
 /// Sums stay under 2^51, where they convert to floats exactly and cheaply.
-const SUM_BITS: u32 = 50;
-/// A numeric target shares one integer with a tally of up to this many bits.
-const MOST_PACKED_BITS: u32 = 20;
+pub(super) const SUM_BITS: u32 = 50;
 /// Gains that differ by less than this share of their scale are tied, and the first one wins.
-const TIE: f64 = 1e-12;
+pub(super) const TIE: f64 = 1e-12;
 
 /// What a tree's splits optimise, and what each side must keep.
 #[derive(Clone, Copy)]
@@ -29,6 +29,24 @@ pub struct Objective<'a> {
     pub weights: Option<&'a [f64]>,
     pub min_rows: usize,
     pub min_weight: f64,
+    /// With several numeric outputs, a row's target is the number of its row of `vectors`.
+    pub outputs: usize,
+    pub vectors: &'a [f64],
+}
+
+impl Objective<'_> {
+    #[inline(always)]
+    fn is_plain(&self) -> bool {
+        self.outputs == 1 && self.impurity == Impurity::SquaredError
+    }
+
+    #[inline(always)]
+    pub fn value(&self, target: u64, output: usize) -> f64 {
+        match self.outputs {
+            1 => f64::from_bits(target),
+            outputs => self.vectors[target as usize * outputs + output],
+        }
+    }
 }
 
 #[derive(Clone, Copy, Default, PartialEq, Eq)]
@@ -41,18 +59,24 @@ pub(super) enum Form {
     Wide,
     /// Three or more classes are present, and `classes` has each row's.
     Classes,
+    /// The target is absolute error, and `medians` has the rows.
+    Medians,
+    /// There are several outputs, and `parts` has each one's statistics.
+    Outputs,
 }
 
 #[derive(Default)]
 pub struct Statistics {
     pub rows: usize,
+    /// The node's rows, which are more than that if it has been shrunk.
+    pub(super) count: i64,
     /// The node's risk, in the unit of its gains.
     pub risk: f64,
     pub tolerance: f64,
     /// What that unit is worth in weight times impurity.
     pub unit: f64,
     pub(super) form: Form,
-    pub(super) entropy: bool,
+    pub(super) impurity: Impurity,
     /// Whether the target is classes. With a wide sum, `classes` then marks the rows that add to it.
     pub(super) classify: bool,
     pub(super) cells: Vec<i64>,
@@ -67,7 +91,15 @@ pub struct Statistics {
     pub(super) min_rows: i64,
     pub(super) min_weight: i64,
     /// How far rounding may have moved a sum of weights.
-    slack: i64,
+    pub(super) slack: i64,
+    /// A side's value, less the first of these and times the second, is its sum over its weight.
+    /// The third is about how large that can be.
+    pub(super) frame: [f64; 3],
+    pub(super) medians: Medians,
+    /// Only the first `varying` are in use.
+    pub(super) parts: Vec<Statistics>,
+    pub(super) varying: usize,
+    pub(super) one_output: NodeRows,
     /// For each of the target's classes, one more than its place in `totals`; zero between nodes.
     places: Vec<u32>,
     present: Vec<u32>,
@@ -86,11 +118,10 @@ impl Statistics {
         rows: &NodeRows,
         objective: &Objective,
     ) -> Result<()> {
-        (self.rows, self.classify) = (rows.len(), objective.classes.is_some());
-        self.entropy = objective.impurity == Impurity::Entropy;
-        provide(&mut self.cells, rows.len() + PADDING)?;
-        provide(&mut self.sums, rows.len() + PADDING)?;
-        self.tally(simd, rows, objective);
+        if objective.classes.is_none() && !objective.is_plain() {
+            return self.describe_values(simd, rows, objective);
+        }
+        self.tally(simd, rows, objective)?;
         match objective.classes {
             None => self.centre(simd, rows),
             Some(classes) if classes > 2 && self.find_classes(rows, classes as usize)? > 2 => {
@@ -141,7 +172,26 @@ impl Statistics {
 
     /// Whether a limit on the sides can rule a cut out.
     pub(super) fn is_limited(&self) -> bool {
-        self.min_rows > 0 || self.min_weight > 1
+        self.min_rows > 0 || self.min_weight > 1 || self.impurity == Impurity::Poisson
+    }
+
+    #[inline(always)]
+    pub(super) fn is_entropy(&self) -> bool {
+        self.impurity == Impurity::Entropy
+    }
+
+    /// For a column in which the value, or the second class's share, must go in `direction`.
+    #[inline(always)]
+    pub fn constraint(&self, bounds: Bounds, direction: i8) -> Option<Constraint> {
+        let [origin, factor, size] = self.frame;
+        (direction != 0).then(|| {
+            let [low, high] = bounds.map(|bound| (bound - origin) * factor);
+            Constraint {
+                direction: f64::from(direction) * factor.signum(),
+                bounds: [low.min(high), low.max(high)],
+                slack: 1e-9 * size,
+            }
+        })
     }
 
     #[inline(always)]
@@ -150,7 +200,16 @@ impl Statistics {
     }
 
     #[inline(always)]
-    fn tally<S: Simd>(&mut self, simd: S, rows: &NodeRows, objective: &Objective) {
+    pub(super) fn tally<S: Simd>(
+        &mut self,
+        simd: S,
+        rows: &NodeRows,
+        objective: &Objective,
+    ) -> Result<()> {
+        (self.rows, self.classify) = (rows.len(), objective.classes.is_some());
+        (self.count, self.impurity) = (rows.len() as i64, objective.impurity);
+        provide(&mut self.cells, rows.len() + PADDING)?;
+        provide(&mut self.sums, rows.len() + PADDING)?;
         let counted = objective.min_rows > 1;
         self.min_rows = if counted { objective.min_rows as i64 } else { 0 };
         self.row_bits = if counted { bits(rows.len() as u64) } else { 0 };
@@ -183,11 +242,12 @@ impl Statistics {
         self.unit = 1.0 / scale;
         self.tally_bits = bits(self.weight as u64) + self.row_bits;
         self.require(objective.min_weight);
+        Ok(())
     }
 
     /// Gives each row `sum(its target, its weight)`, packed beside its tally if `packed`.
     #[inline(always)]
-    fn add_sums<S: Simd>(
+    pub(super) fn add_sums<S: Simd>(
         &mut self,
         simd: S,
         rows: &NodeRows,
@@ -210,39 +270,6 @@ impl Statistics {
         self.sum = whole.reduce_sum();
     }
 
-    /// A numeric target: weighted deviations from the mean.
-    #[inline(always)]
-    fn centre<S: Simd>(&mut self, simd: S, rows: &NodeRows) {
-        let (first, weight) = (f64::from_bits(rows.targets()[0][0]), self.weight as f64);
-        let zero = f64x8::splat(simd, 0.0);
-        let (mut sum, mut span, mut squares) = (zero, zero + f64::MIN_POSITIVE, zero);
-        for (targets, cells) in rows.targets().iter().zip(self.cells()) {
-            let gaps = f64x8::from_bits(u64x8::load_array(simd, *targets)) - first;
-            sum += to_floats(i64x8::load_array(simd, *cells) >> self.row_bits) * gaps;
-            span = span.max(gaps.abs());
-        }
-        // No set of deviations adds up to more than the weight times the span.
-        let (mean, span) = (total(sum) / weight, span.reduce_max());
-        let packed = self.tally_bits <= MOST_PACKED_BITS;
-        let sum_bits = if packed { SUM_BITS.min(62 - self.tally_bits) } else { SUM_BITS };
-        let (inverse, scale) = (1.0 / span, (1u64 << sum_bits) as f64 / weight);
-        self.add_sums(
-            simd,
-            rows,
-            packed,
-            #[inline(always)]
-            |targets, weights| {
-                let deviations = (f64x8::from_bits(targets) - first - mean) * inverse * scale;
-                let sums = to_floats(weights) * deviations;
-                squares += sums * deviations;
-                round(sums)
-            },
-        );
-        self.risk = total(squares);
-        self.tolerance = TIE * self.risk;
-        self.unit *= (span / scale) * (span / scale);
-    }
-
     /// Two classes: the weight of the first row's.
     #[inline(always)]
     fn single_out<S: Simd>(&mut self, simd: S, rows: &NodeRows) -> Result<()> {
@@ -255,7 +282,8 @@ impl Statistics {
             |targets, weights| targets.simd_eq(class).select(weights, i64x8::splat(simd, 0)),
         );
         self.assess([self.sum, self.weight - self.sum].into_iter());
-        if !self.entropy {
+        self.frame = if class == 0 { [1.0, -1.0, 1.0] } else { [0.0, 1.0, 1.0] };
+        if !self.is_entropy() {
             // The sweep finds the squared error of that class's indicator, which is half of Gini.
             self.risk /= 2.0;
             self.unit *= 2.0;
@@ -301,11 +329,10 @@ impl Statistics {
 
     #[inline(always)]
     fn assess(&mut self, totals: impl Iterator<Item = i64> + Clone) {
-        let impurity = if self.entropy { Impurity::Entropy } else { Impurity::Gini };
-        self.risk = self.weight as f64 * impurity.of_classes(totals.map(|total| total as f64));
+        self.risk = self.weight as f64 * self.impurity.of_classes(totals.map(|total| total as f64));
         // Sums of terms are as large as the weight, however small the risk, and round accordingly.
         let terms = match self.form {
-            _ if self.entropy => 64.0,
+            _ if self.is_entropy() => 64.0,
             Form::Classes => 4.0,
             _ => 0.0,
         };

@@ -8,6 +8,8 @@ use fearless_simd::prelude::*;
 use fearless_simd::{f64x8, i64x8, u32x16};
 
 use super::cuts::{BARRED, Cuts, term};
+use super::medians::Links;
+use super::monotone::Constraint;
 use super::statistics::{Form, Statistics};
 use crate::data::sort::{Sorter, entry, key, position};
 use crate::error::Result;
@@ -36,6 +38,11 @@ pub struct Sweep {
     pub(super) buckets: Vec<i64>,
     sorter: Sorter,
     running: Vec<i64>,
+    links: Links,
+    /// The gains of several outputs, as they are added up.
+    totals: Vec<f64>,
+    /// What the column's cuts must keep to.
+    pub constraint: Option<Constraint>,
 }
 
 impl Sweep {
@@ -46,13 +53,89 @@ impl Sweep {
         simd: S,
         stats: &Statistics,
         keys: &[u32],
-        [low, high]: [u32; 2],
+        range: [u32; 2],
     ) -> Result<f64> {
+        if self.constraint.is_some() || matches!(stats.form, Form::Medians | Form::Outputs) {
+            return self.best_gain_in_general(simd, stats, keys, range);
+        }
+        self.make_cuts(simd, stats, keys, range, false)?;
+        Ok(self.cuts.score(simd, stats, self.len, true))
+    }
+
+    /// With a constraint, medians or several outputs, all of which are rare.
+    #[inline(never)]
+    fn best_gain_in_general<S: Simd>(
+        &mut self,
+        simd: S,
+        stats: &Statistics,
+        keys: &[u32],
+        range: [u32; 2],
+    ) -> Result<f64> {
+        self.score_outputs(
+            simd,
+            stats,
+            #[inline(always)]
+            |sweep, stats, again| {
+                sweep.make_cuts(simd, stats, keys, range, again)?;
+                let (cuts, constraint) = (&mut sweep.cuts, sweep.constraint);
+                if stats.form == Form::Medians {
+                    let terms = cuts.terms.each_mut().map(|terms| &mut terms[..]);
+                    let sorted = &sweep.sorter.entries[..stats.rows];
+                    stats.medians.cuts(sorted, constraint, &mut sweep.links, terms)?;
+                } else if let Some(constraint) = constraint {
+                    cuts.constrain(simd, stats, sweep.len, constraint);
+                }
+                Ok(sweep.len)
+            },
+        )
+    }
+
+    /// Gives each cut the sum of its outputs' gains, and returns the best. `make` makes one
+    /// output's cuts, perhaps `again`, and counts them.
+    #[inline(always)]
+    pub(super) fn score_outputs<S: Simd>(
+        &mut self,
+        simd: S,
+        stats: &Statistics,
+        make: impl Fn(&mut Self, &Statistics, bool) -> Result<usize>,
+    ) -> Result<f64> {
+        simd.vectorize(
+            #[inline(always)]
+            || {
+                let mut len = 0;
+                for (at, (part, worth)) in stats.outputs().enumerate() {
+                    len = make(self, part, at > 0)?;
+                    let best = self.cuts.score(simd, part, len, true);
+                    if stats.form != Form::Outputs {
+                        return Ok(best);
+                    }
+                    provide(&mut self.totals, len)?;
+                    let gains: &[f64] = bytemuck::cast_slice(&self.cuts.cells[..len]);
+                    for (total, gain) in self.totals.iter_mut().zip(gains) {
+                        *total = if at > 0 { *total } else { 0.0 } + gain * worth.max(1e-300);
+                    }
+                }
+                self.cuts.cells[..len].copy_from_slice(bytemuck::cast_slice(&self.totals[..len]));
+                Ok(self.totals[..len].iter().fold(BARRED, |best, &gain| best.max(gain)))
+            },
+        )
+    }
+
+    /// The rows have been `sorted` already if that is their route.
+    #[inline(always)]
+    fn make_cuts<S: Simd>(
+        &mut self,
+        simd: S,
+        stats: &Statistics,
+        keys: &[u32],
+        [low, high]: [u32; 2],
+        sorted: bool,
+    ) -> Result<()> {
         let (rows, span) = (stats.rows, (high - low) as usize + 1);
         self.len = rows;
         self.route = match stats.form {
             Form::Classes if span * stats.totals.len() <= 4 * rows => Route::Buckets,
-            Form::Classes => Route::Sorted,
+            Form::Classes | Form::Medians => Route::Sorted,
             _ if rows <= MOST_PAIRED && rows * rows < 24 * span + 16 * rows => Route::Pairs,
             _ if span <= 5 * rows => Route::Buckets,
             _ => Route::Sorted,
@@ -71,9 +154,13 @@ impl Sweep {
                     by_pairs(simd, keys, &plane_of(stats, plane)[..rows], out);
                 },
             ),
-            Route::Sorted => self.by_sorting(simd, stats, keys, low, high),
-        }?;
-        Ok(self.cuts.score(simd, stats, self.len, true))
+            Route::Sorted => {
+                if !sorted {
+                    self.sort(simd, keys, rows, [low, high])?;
+                }
+                self.sum_sorted(simd, stats)
+            }
+        }
     }
 
     /// The key of the lowest of the scored cuts that ties with their best, `gain`.
@@ -137,7 +224,7 @@ impl Sweep {
         span: usize,
     ) -> Result<()> {
         let planes = match stats.form {
-            Form::Packed => 1,
+            Form::Packed | Form::Medians | Form::Outputs => 1,
             Form::Wide => 2,
             Form::Classes => stats.totals.len(),
         };
@@ -191,17 +278,14 @@ impl Sweep {
         )
     }
 
-    /// A cut follows each row in order, and is void if the next row has the same key.
     #[inline(always)]
-    fn by_sorting<S: Simd>(
+    fn sort<S: Simd>(
         &mut self,
         simd: S,
-        stats: &Statistics,
         keys: &[u32],
-        low: u32,
-        high: u32,
+        rows: usize,
+        [low, high]: [u32; 2],
     ) -> Result<()> {
-        let rows = stats.rows;
         provide(&mut self.sorter.entries, rows + 1)?;
         provide(&mut self.sorter.spare, rows + 1)?;
         if rows <= MOST_COUNTED && high - low < u32::MAX / MOST_COUNTED as u32 {
@@ -211,7 +295,13 @@ impl Sweep {
             entries.for_each(|(at, (out, key))| *out = entry(key - low, at));
             self.sorter.sort(rows, high - low, || Ok(()))?;
         }
-        let sorted = &self.sorter.entries[..=rows];
+        Ok(())
+    }
+
+    /// A cut follows each row in order, and is void if the next row has the same key.
+    #[inline(always)]
+    fn sum_sorted<S: Simd>(&mut self, simd: S, stats: &Statistics) -> Result<()> {
+        let (rows, sorted) = (stats.rows, &self.sorter.entries[..=stats.rows]);
         let accumulate = |plane: &[i64], out: &mut [i64]| {
             let mut sum = 0;
             for (pair, out) in sorted.windows(2).zip(out) {
@@ -348,8 +438,10 @@ fn class_terms<S: Simd>(
         let own = to_floats(i64x8::load_array(simd, *own));
         let so_far = to_floats(i64x8::load_array(simd, *so_far));
         let rest = to_floats(f64x8::load_array(simd, *right).bitcast()) - so_far;
-        *left = *(term(simd, stats.entropy, so_far) - term(simd, stats.entropy, so_far - own));
-        *right = *(term(simd, stats.entropy, rest + own) - term(simd, stats.entropy, rest));
+        *left = *(term(simd, stats.is_entropy(), so_far)
+            - term(simd, stats.is_entropy(), so_far - own));
+        *right =
+            *(term(simd, stats.is_entropy(), rest + own) - term(simd, stats.is_entropy(), rest));
     }
     let (mut left_sum, mut right_sum) = (0.0, 0.0);
     for (left, right) in lefts[..rows].iter_mut().zip(rights[..rows].iter_mut().rev()) {

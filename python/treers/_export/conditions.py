@@ -36,6 +36,12 @@ def figure(value: float, sign: str = "") -> str:
     return f"{value:{sign}.0f}" if 1e6 <= abs(value) < 1e16 else f"{value:{sign}.6g}"
 
 
+def figures(values: Any, sign: str = "") -> str:
+    """A value, or several in brackets."""
+    each = [figure(value, sign) for value in np.ravel(values)]
+    return each[0] if len(each) == 1 else f"({', '.join(each)})"
+
+
 def quoted(text: object) -> str:
     """Like `plain`, in quotes if it could be misread in a list."""
     text = str(text)

@@ -16,9 +16,9 @@ _TIE = 1e-11
 
 
 class Formula(NamedTuple):
-    """Ways to write the prediction and, for a classifier, the probabilities."""
+    """Ways to write the prediction, or one for each target, and a classifier's probabilities."""
 
-    prediction: Callable[[], str]
+    prediction: Callable[[], str | list[str]]
     probabilities: Callable[[], list[str]] = list
 
 
@@ -53,7 +53,7 @@ class _Writer:
             labels = [[self.labels[at]] for at in first.value.argmax(axis=1)]
             return Formula(lambda: self.language.tree(first, labels.__getitem__)[0], self._means)
         if not self.labels:
-            return Formula(lambda: self._means()[0])
+            return Formula(self._means if self.reading.targets > 1 else lambda: self._means()[0])
         means = self._means()
         return Formula(lambda: self._best(means, self.labels), lambda: means)
 

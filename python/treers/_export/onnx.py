@@ -111,13 +111,13 @@ class _Graph:
     def combine(self, table: str) -> str:
         """Return the raw scores."""
         reading, trees = self.reading, list(self.reading.trees())
-        if not reading.classifies:
+        if not reading.classifies and reading.targets == 1:
             base = reading.settings.get("base", [0.0])
             values = [
                 tree.value[:, 0] / (1 if reading.way == "sum" else len(trees)) for tree in trees
             ]
             return self.add("Add", self.trees(table, values, len(base)), self.constant(base))
-        # A leaf of the operator has one number. So it names a row of a table of class shares.
+        # A leaf of the operator has one number. So it names a row of a table of outputs.
         weights = np.array(reading.settings.get("weights", np.ones(len(trees))))
         each = [
             weight * leaf_values(reading, tree) * (tree.n_children == 0)[:, None]
@@ -188,9 +188,9 @@ class _Graph:
                 if link == "Exp"
                 else raw
             )
-            return self.output(
-                "value", self.add("Reshape", value, self.constant([-1], np.int64)), np.float64, []
-            )
+            shape = [reading.targets] * (reading.targets > 1)
+            value = self.add("Reshape", value, self.constant([-1, *shape], np.int64))
+            return self.output("value", value, np.float64, shape)
         count = len(reading.labels)
         if link == "Logistic":
             raw = self.add("Mul", raw, self.constant([0, 1]))

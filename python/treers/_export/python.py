@@ -66,8 +66,9 @@ def _median(values, weights):
 def to_python(model: Any, *, feature_names: Sequence[str] | None = None) -> str:
     """Return the source of a module with `predict(row)`, where a row is a dict by column name.
 
-    A classifier's also has `predict_proba(row)`, a list in the order of its `CLASSES`. Columns
-    without names are `x0`, `x1` and so on, unless `feature_names` gives some.
+    A classifier's also has `predict_proba(row)`, a list in the order of its `CLASSES`. Several
+    targets come as a list. Columns without names are `x0`, `x1` and so on, unless `feature_names`
+    gives some.
 
     >>> from treers import DecisionTreeClassifier
     >>> module = {}
@@ -81,9 +82,7 @@ def to_python(model: Any, *, feature_names: Sequence[str] | None = None) -> str:
     shared = language.lines
     functions = [language.function("predict", shared, written.prediction)]
     if reading.labels is not None:
-        chances = language.function(
-            "predict_proba", shared, lambda: f"[{', '.join(written.probabilities())}]"
-        )
+        chances = language.function("predict_proba", shared, written.probabilities)
         functions += [
             chances,
             f"CLASSES = [{', '.join(map(language.label, reading.plain_labels))}]",
@@ -104,9 +103,10 @@ class _Python(Language):
         self._columns: set[Column] = set()
         self._level_sets: dict[Column, str] = {}
 
-    def function(self, name: str, shared: list[str], result: Any) -> str:
+    def function(self, name: str, shared: list[str], result: Callable[[], str | list[str]]) -> str:
         self.lines = list(shared)
-        last = f"return {result()}"
+        written = result()
+        last = f"return {written}" if isinstance(written, str) else f"return [{', '.join(written)}]"
         return "\n    ".join([f"def {name}(row):", "x = _read(row)", *self.lines, last])
 
     def reader(self) -> str:

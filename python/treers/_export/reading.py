@@ -13,7 +13,7 @@ from .._parameters import is_whole
 from .._schema import PLAIN
 from .._tree import Tree
 from .._values import Array, Floats
-from .conditions import Column, Condition, figure, plain
+from .conditions import Column, Condition, figures, plain
 
 
 class Visit(NamedTuple):
@@ -39,6 +39,7 @@ class Reading:
             raise TypeError(f"this needs a fitted treers estimator, not a {type(model).__name__}")
         self.model, self.core, self.schema = model, model._fitted.model, model._fitted.schema
         self.labels: Array | None = getattr(model, "classes_", None)
+        self.targets: int = model._fitted.attributes["n_outputs_"]
         self.decimals, self.show_missing = decimals, show_missing
         self._names = _names(feature_names, self.schema.width, "feature_names") or self.schema.names
         labels = [] if self.labels is None else list(self.labels)
@@ -172,7 +173,7 @@ class Reading:
     def outcome(self, tree: Tree, node: int) -> str:
         value = tree.value[node]
         if not self.classifies:
-            return figure(value[0], "+" if self.way == "sum" else "")
+            return figures(value, "+" if self.way == "sum" else "")
         return self.classes[self.decide(value)]
 
     def size(self, weight: float) -> str:

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from .._tree import Tree
-from .conditions import Condition, figure, merged, plain
+from .conditions import Condition, figures, merged, plain
 from .reading import Reading, amount, checked
 
 
@@ -35,7 +35,7 @@ class Rule:
         ]
         facts = f"cover {amount(self.cover)}"
         if self.confidence is None:
-            outcome = figure(self.outcome)
+            outcome = figures(self.outcome)
         else:
             outcome = plain(self.outcome)
             facts += f", confidence {self.confidence:.3f}, lift {self.lift:.2f}"
@@ -119,4 +119,5 @@ def _leaves(reading: Reading, tree: Tree, outcomes: list[Any]) -> Iterator[Rule]
                 float(value[at] / tree.value[0, at]),
             )
         else:
-            yield Rule(path[depth], float(value[0]), cover)
+            outcome = tuple(value.tolist()) if reading.targets > 1 else float(value[0])
+            yield Rule(path[depth], outcome, cover)

@@ -29,8 +29,9 @@ def to_sql(
 ) -> str | list[str]:
     """Return an expression over a table's columns, in the `dialect` `"sqlite"` or `"duckdb"`.
 
-    `method="predict_proba"` returns a list, with an expression for each of `classes_`. Columns
-    without names are `x0`, `x1` and so on, unless `feature_names` gives some.
+    `method="predict_proba"` returns a list, with an expression for each of `classes_`, and several
+    targets give one for each. Columns without names are `x0`, `x1` and so on, unless
+    `feature_names` gives some.
 
     >>> from treers import DecisionTreeRegressor
     >>> tree = DecisionTreeRegressor().fit([["ash"], ["elm"], ["ash"]], [10, 30, 10])

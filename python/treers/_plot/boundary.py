@@ -40,6 +40,8 @@ def plot_decision_boundary(
     'x0'
     """
     reading = Reading(model, feature_names, class_names)
+    if reading.targets > 1:
+        raise ValueError("a decision boundary shows one target, but this model has several")
     width, table = reading.schema.width, model._read(X)
     if features is None:
         pair = sorted(np.argsort(-model.feature_importances_, kind="stable")[:2].tolist())

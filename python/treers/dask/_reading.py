@@ -11,7 +11,8 @@ import dask
 import numpy as np
 
 from .._containers import Container, open_container
-from .._dataset import Dataset, read_target
+from .._dataset import Aim, Dataset, read_target
+from .._indexes import is_shuffled
 from .._schema import PLAIN, Categories, Feature, Schema, column_label
 from .._target import exact_sum, read_labels, relative, weigh_classes
 from .._values import EMPTY, Array, Floats
@@ -34,7 +35,7 @@ class Recipe:
     """What it takes to read one partition of a set of rows as part of the whole."""
 
     suffix: str
-    classify: bool
+    aim: Aim
     check: Callable[[Dataset], None]
     classes: Array | None = None
     factors: Floats | None = None
@@ -48,13 +49,13 @@ class Recipe:
         """Read the rows of positive weight, if there are any."""
         if not len(y) or (weights is not None and not np.any(np.asarray(weights) != 0)):
             return None
-        return read_target(len(y), y, weights, self.classify, self.suffix)
+        return read_target(len(y), y, weights, self.aim, self.suffix)
 
     def weighed(self, X: Any, y: Any, weights: Any) -> tuple[Dataset, Container]:
         container = open_container(X)
-        if hasattr(X, "iloc") and hasattr(y, "iloc") and _is_shuffled(X.index, y.index):
+        if hasattr(X, "iloc") and hasattr(y, "iloc") and is_shuffled(X.index, y.index):
             raise ValueError("a partition of y has its rows in another order than that of X")
-        data = read_target(container.shape[0], y, weights, self.classify, self.suffix)
+        data = read_target(container.shape[0], y, weights, self.aim, self.suffix)
         data = data.recode(self.classes, "y_val has classes that y lacks").weigh(
             self.factors, self.heaviest
         )
@@ -72,10 +73,6 @@ class Recipe:
         )
         data.weights = None if data.weights is None else data.weights / self.mean
         return data
-
-
-def _is_shuffled(first: Any, second: Any) -> bool:
-    return bool(not first.equals(second) and first.sort_values().equals(second.sort_values()))
 
 
 def _require_same(holds: bool) -> None:
@@ -124,9 +121,7 @@ def _summarise_table(
 
 def read(client: Any, estimator: Any, parts: list[Partition], training: Recipe | None) -> Rows:
     """Agree how to read the training rows or, given their recipe, the validation rows."""
-    recipe = Recipe(
-        "_val" if training else "", hasattr(estimator, "class_weight"), estimator._target_check()
-    )
+    recipe = Recipe("_val" if training else "", estimator._aim(), estimator._target_check())
     tasks = [
         dask.delayed(_summarise_targets)(whole(recipe), at, *part[1:])
         for at, part in enumerate(parts)

@@ -60,7 +60,9 @@ impl<'a> Sum<'a> {
         let (outputs, each) = (self.model.outputs(), 1.0 / self.total_weight);
         match (&self.model.combine, leaf) {
             (Combine::Sum { .. }, Leaf::Value(value)) => report(tree % outputs, *value),
-            (_, Leaf::Value(value)) => report(0, value * each),
+            (_, Leaf::Value(_) | Leaf::Values(_)) => {
+                leaf.values().iter().enumerate().for_each(|(at, value)| report(at, value * each))
+            }
             (Combine::Vote, _) => report(leaf.favourite(), each),
             (Combine::Samme { weights }, _) if self.total_weight > 0.0 => {
                 report(leaf.favourite(), weights[tree] * each)

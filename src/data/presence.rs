@@ -1,0 +1,98 @@
+//! Which of a sparse table's stored values lie in a node.
+
+use super::NodeRows;
+use crate::error::Result;
+use crate::memory::{provide, zeroed};
+
+/// A sparse table's columns by row.
+pub struct Pattern {
+    starts: Vec<usize>,
+    columns: Vec<u32>,
+    width: usize,
+}
+
+impl Pattern {
+    /// From the rows that each column stores.
+    pub fn new<'a>(
+        rows: usize,
+        stored: impl ExactSizeIterator<Item = &'a [u32]> + Clone,
+    ) -> Result<Self> {
+        let width = stored.len();
+        let entries = stored.zip(0..).flat_map(|(rows, at)| rows.iter().map(move |&row| (row, at)));
+        let (starts, columns) = by_row(rows, entries)?;
+        Ok(Self { starts, columns, width })
+    }
+}
+
+/// Groups items by their rows, keeping their order. Also returns where each row starts.
+pub fn by_row<T: bytemuck::Zeroable>(
+    rows: usize,
+    items: impl Iterator<Item = (u32, T)> + Clone,
+) -> Result<(Vec<usize>, Vec<T>)> {
+    let mut starts: Vec<usize> = zeroed(rows + 2)?;
+    items.clone().for_each(|(row, _)| starts[row as usize + 2] += 1);
+    (1..starts.len()).for_each(|at| starts[at] += starts[at - 1]);
+    let mut grouped = zeroed(starts[rows + 1])?;
+    items.for_each(|(row, item)| {
+        let next = &mut starts[row as usize + 1];
+        grouped[*next] = item;
+        *next += 1;
+    });
+    starts.pop();
+    Ok((starts, grouped))
+}
+
+#[derive(Default)]
+pub struct Presence {
+    /// For each of the table's rows, `first` more than its place in the node. Other rows have less.
+    places: Vec<u32>,
+    first: u32,
+    end: u32,
+    /// Whether each column stores anything in the node, if that was worth finding out.
+    columns: Vec<bool>,
+    knows_columns: bool,
+}
+
+impl Presence {
+    /// For a node that will ask about `wanted` columns.
+    pub fn load(&mut self, pattern: &Pattern, rows: &NodeRows, wanted: usize) -> Result<()> {
+        let len = pattern.starts.len() - 1;
+        provide(&mut self.places, len)?;
+        if self.end.checked_add(rows.len() as u32 + 1).is_none() {
+            self.places.fill(0);
+            self.end = 0;
+        }
+        (self.first, self.end) = (self.end + 1, self.end + rows.len() as u32);
+        rows.iter().zip(self.first..).for_each(|(row, place)| self.places[row.index()] = place);
+        // Reading the node's rows must cost less than reading the wanted columns.
+        self.knows_columns = rows.len() * pattern.width < len * wanted;
+        if self.knows_columns {
+            provide(&mut self.columns, pattern.width)?;
+            self.columns.fill(false);
+            for row in rows.iter().map(|row| row.index()) {
+                let own = &pattern.columns[pattern.starts[row]..pattern.starts[row + 1]];
+                own.iter().for_each(|&column| self.columns[column as usize] = true);
+            }
+        }
+        Ok(())
+    }
+
+    /// Whether a column is known to be all zeros in the node.
+    #[inline(always)]
+    pub fn lacks(&self, column: usize) -> bool {
+        self.knows_columns && !self.columns[column]
+    }
+
+    /// Writes the places in the node of those `stored` rows that it has, and their own positions.
+    /// Returns how many they are.
+    #[inline(always)]
+    pub fn find(&self, stored: &[u32], places: &mut [u32], positions: &mut [u32]) -> usize {
+        let mut count = 0;
+        for (&row, at) in stored.iter().zip(0..) {
+            let place = self.places[row as usize];
+            (places[count], positions[count]) = (place.wrapping_sub(self.first), at);
+            count += usize::from(place >= self.first);
+        }
+        count
+    }
+}

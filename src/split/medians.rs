@@ -1,0 +1,196 @@
+//! Absolute error, whose best constant is a median and so is no function of sums.
+//!
+//! A node's rows are linked in order of their targets. Taking them out in the order of a column
+//! moves the median only a step or so each time, so all of a side's cuts cost one pass.
+
+use crate::data::sort::{key, position};
+use crate::data::{NodeRows, ordered};
+use crate::error::Result;
+use crate::lanes::ROUNDER;
+use crate::memory::{collect, provide, zeroed};
+
+use super::cuts::BARRED;
+use super::monotone::Constraint;
+
+/// A weight, and a weighted sum of deviations.
+#[derive(Clone, Copy, Default, bytemuck::Zeroable)]
+struct Sums(i64, i64);
+
+impl Sums {
+    #[inline(always)]
+    fn plus(self, other: Self, times: i64) -> Self {
+        Self(self.0 + other.0 * times, self.1 + other.1 * times)
+    }
+
+    /// The absolute error of these rows, if those `below` a `median` are given.
+    #[inline(always)]
+    fn error(self, below: Self, median: f64) -> f64 {
+        (self.1 - 2 * below.1) as f64 - median * (self.0 - 2 * below.0) as f64
+    }
+}
+
+/// A node's rows in order of their targets. Ranks count from 1, between two empty ends.
+#[derive(Default)]
+pub struct Medians {
+    /// For each row, its rank.
+    ranks: Vec<u32>,
+    /// For each rank, its row's target as an integer in the same order, and its place in the node.
+    order: Vec<(u64, u32)>,
+    items: Vec<Sums>,
+    /// From the node's median, scaled.
+    deviations: Vec<f64>,
+    /// The node's median's rank, the rows before it, and all the rows.
+    start: (usize, Sums, Sums),
+    slack: i64,
+}
+
+/// The previous and the next rank that are still in a list.
+pub type Links = Vec<[u32; 2]>;
+
+impl Medians {
+    /// Takes a node that is not pure. Returns its median, and what deviations are multiplied by so
+    /// that its risk is about `risk`. Sums of weights may be out by `slack`.
+    pub fn load(
+        &mut self,
+        rows: &NodeRows,
+        weight: impl Fn(usize) -> i64,
+        slack: i64,
+        risk: f64,
+    ) -> Result<[f64; 2]> {
+        let (len, targets) = (rows.len(), rows.targets().as_flattened());
+        provide(&mut self.ranks, len)?;
+        provide(&mut self.items, len + 2)?;
+        provide(&mut self.deviations, len + 2)?;
+        self.order.clear();
+        self.order.try_reserve(len)?;
+        self.order.extend(rows.iter().zip(0..).map(|(row, at)| (ordered(row.value()), at)));
+        self.order.sort_unstable_by_key(|item| item.0);
+        let (total, mut passed) = ((0..len).map(&weight).sum::<i64>(), 0);
+        let places = self.order.iter().map(|item| item.1 as usize);
+        let middle = places.clone().position(|at| {
+            passed += weight(at);
+            2 * passed + slack >= total
+        });
+        let middle = middle.unwrap_or(len - 1);
+        let value = |at: usize| f64::from_bits(targets[at]);
+        let median = value(self.order[middle].1 as usize);
+        let error: f64 = (0..len).map(|at| weight(at) as f64 * (value(at) - median).abs()).sum();
+        let scale = risk / error.max(1e-280);
+        let (mut below, mut all) = Default::default();
+        for (at, rank) in places.zip(1..) {
+            let deviation = (value(at) - median) * scale;
+            let item = Sums(weight(at), (weight(at) as f64 * deviation + ROUNDER - ROUNDER) as i64);
+            below = if rank == middle + 1 { all } else { below };
+            all = item.plus(all, 1);
+            (self.ranks[at], self.items[rank], self.deviations[rank]) =
+                (rank as u32, item, deviation);
+        }
+        (self.start, self.slack) = ((middle + 1, below, all), slack);
+        Ok([median, scale])
+    }
+
+    pub fn risk(&self) -> f64 {
+        self.start.2.error(self.start.1, 0.0)
+    }
+
+    /// Takes out each of `rows` in turn. If that makes a cut, it reports the cut, and the error and
+    /// the median of the rows that remain.
+    #[inline(always)]
+    fn take_out(
+        &self,
+        rows: impl Iterator<Item = (usize, Option<usize>)>,
+        links: &mut [[u32; 2]],
+        mut report: impl FnMut(usize, f64, f64),
+    ) {
+        links.iter_mut().zip(0u32..).for_each(|(link, at)| *link = [at.wrapping_sub(1), at + 1]);
+        let (mut median, mut below, mut all) = self.start;
+        for (row, cut) in rows {
+            let rank = self.ranks[row] as usize;
+            let ([previous, next], item) = (links[rank], self.items[rank]);
+            (links[previous as usize][1], links[next as usize][0]) = (next, previous);
+            (all, below) = (all.plus(item, -1), below.plus(item, -i64::from(rank < median)));
+            median = std::hint::select_unpredictable(rank == median, next as usize, median);
+            let Some(cut) = cut else { continue };
+            let half = ((all.0 - self.slack + 1) / 2).max(1);
+            while below.0 >= half {
+                median = links[median][0] as usize;
+                below = below.plus(self.items[median], -1);
+            }
+            while below.0 + self.items[median].0 < half {
+                below = below.plus(self.items[median], 1);
+                median = links[median][1] as usize;
+            }
+            let through = below.0 + self.items[median].0;
+            let even = 2 * through <= all.0 + self.slack && through < all.0;
+            let other = if even { links[median][1] as usize } else { median };
+            let own = self.deviations[median];
+            report(cut, all.error(below, own), (own + self.deviations[other]) / 2.0);
+        }
+    }
+
+    /// Writes the gain of the cut after each of the `sorted` rows, unless the next has its key.
+    pub fn cuts(
+        &self,
+        sorted: &[u64],
+        constraint: Option<Constraint>,
+        links: &mut Links,
+        [gains, rights]: [&mut [f64]; 2],
+    ) -> Result<()> {
+        provide(links, sorted.len() + 2)?;
+        let (links, risk) = (&mut links[..sorted.len() + 2], self.risk());
+        let pairs = sorted.windows(2).enumerate();
+        let pairs = pairs.map(|(at, pair)| (pair, (key(pair[0]) != key(pair[1])).then_some(at)));
+        let forward = pairs.clone().map(|(pair, cut)| (position(pair[0]), cut));
+        self.take_out(forward, links, |cut, error, median| {
+            (gains[cut], rights[cut]) = (risk - error, median)
+        });
+        let backward = pairs.rev().map(|(pair, cut)| (position(pair[1]), cut));
+        self.take_out(backward, links, |cut, error, median| {
+            let allowed = constraint.is_none_or(|own| own.allows(median, rights[cut]));
+            gains[cut] = if allowed { gains[cut] - error } else { BARRED };
+        });
+        Ok(())
+    }
+
+    /// Each rank's level and sums, given each row's level.
+    fn by_rank(&self, levels: &[u32]) -> impl Iterator<Item = (usize, Sums)> {
+        let ranks = self.order.iter().zip(&self.items[1..]);
+        ranks.map(|(own, &item)| (levels[own.1 as usize] as usize, item))
+    }
+
+    /// The median deviation of each of `count` levels.
+    pub fn of_levels(&self, levels: &[u32], count: usize) -> Result<Vec<f64>> {
+        let (mut lacking, mut medians) = (zeroed::<i64>(count)?, zeroed(count)?);
+        self.by_rank(levels).for_each(|(level, item)| lacking[level] += item.0);
+        for ((level, item), &deviation) in self.by_rank(levels).zip(&self.deviations[1..]) {
+            medians[level] = if lacking[level] > self.slack { deviation } else { medians[level] };
+            lacking[level] -= 2 * item.0;
+        }
+        Ok(medians)
+    }
+
+    /// Writes the gain of sending left the levels whose bits are set in each gain's position.
+    pub fn subsets(&self, levels: &[u32], count: usize, gains: &mut [f64]) -> Result<()> {
+        // Each level's sums over the rows before each rank.
+        let rows = self.order.len();
+        let mut before: Vec<Sums> = zeroed((rows + 1) * count)?;
+        for ((level, item), start) in self.by_rank(levels).zip((0..).step_by(count)) {
+            before.copy_within(start..start + count, start + count);
+            before[start + count + level] = before[start + level].plus(item, 1);
+        }
+        let ranks = collect(0..rows)?;
+        let error = |bits: usize| {
+            let sums = |rank: usize| {
+                let own = &before[rank * count..];
+                crate::lanes::ones(bits as u64).fold(Sums(0, 0), |sum, at| sum.plus(own[at], 1))
+            };
+            let all = sums(rows);
+            let median = ranks.partition_point(|&rank| 2 * sums(rank + 1).0 < all.0);
+            all.error(sums(median), self.deviations[median + 1])
+        };
+        for (left, gain) in gains.iter_mut().enumerate() {
+            *gain = self.risk() - error(left) - error((1 << count) - 1 - left);
+        }
+        Ok(())
+    }
+}
