@@ -6,8 +6,8 @@ from typing import Any, ClassVar
 from sklearn.base import clone
 
 from ._cart import DecisionTreeClassifier, DecisionTreeRegressor
-from ._ensemble import TREE_COUNT, VOTING, Ensemble, Recipe
-from ._estimator import Classifying, Regressing, Seeded
+from ._ensemble import TREE_COUNT, VOTING, Ensemble, Recipe, Repeating
+from ._estimator import Classifying, Regressing
 from ._parameters import CLASS_WEIGHT, FLAG, NONE, Rule, parameter, share, whole
 from ._quinlan import C45Classifier, C50Classifier, ID3Classifier
 from ._single import SingleTree
@@ -28,7 +28,7 @@ def tree_parameter(classifies: bool) -> Any:
 
 
 @dataclass(eq=False, repr=False)
-class Wrapping(Seeded):
+class Wrapping(Repeating):
     """An ensemble of a tree that the caller may choose."""
 
     estimator: SingleTree | None = tree_parameter(classifies=False)

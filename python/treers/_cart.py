@@ -10,7 +10,7 @@ from sklearn.utils import Bunch
 from . import _constraints
 from ._core import Training
 from ._dataset import Dataset
-from ._estimator import Classifying, Fitted, Regressing, Seeded
+from ._estimator import Classifying, Fitted, Regressing, Seeded, view
 from ._parameters import (
     CLASS_WEIGHT,
     COLLECTION,
@@ -28,6 +28,7 @@ from ._parameters import (
 from ._progress import progress
 from ._single import Sampling, SingleTree, plan
 from ._target import refuse
+from ._tree import BinaryTree
 
 CLASS_CRITERIA = one_of("gini", "entropy", "log_loss")
 VALUE_CRITERIA = one_of("squared_error", "friedman_mse", "absolute_error", "poisson")
@@ -72,6 +73,13 @@ class DecisionTree(Growing, SingleTree):
         alphas, impurities = training.pruning_path(draw_seed(self.random_state))
         return Bunch(ccp_alphas=np.array(alphas), impurities=np.array(impurities))
 
+    @view
+    def tree_(self) -> BinaryTree:
+        """The tree in scikit-learn's layout, read-only."""
+        fitted = self._fitted
+        shape = fitted.attributes["n_outputs_"], fitted.attributes.get("n_classes_", 1)
+        return BinaryTree(fitted.model, fitted.schema, *shape)
+
     def _prepare(self, X: Any, y: Any, sample_weight: Any) -> tuple[Dataset, Training]:
         check(self)
         data = self._read_dataset(X, y, sample_weight)
@@ -104,7 +112,8 @@ class DecisionTree(Growing, SingleTree):
 
 def _check_counts(data: Dataset) -> None:
     counts, why = data.target.reshape(-1, data.outputs), "which the Poisson criterion forbids"
-    refuse(data.spread((counts < 0).any(axis=1), False), "y", f"negative, {why},")
+    negative = np.asarray((counts < 0).any(axis=1))
+    refuse(data.spread(negative, False), "y", f"negative, {why},")
     if not counts.any(axis=0).all():
         raise ValueError(f"y is all zero{' in a column' * (data.outputs > 1)}, {why}")
 

@@ -8,6 +8,7 @@ from dataclasses import dataclass, replace
 from typing import Any, NamedTuple, Self
 
 import numpy as np
+from sklearn.base import clone
 from sklearn.metrics import accuracy_score, r2_score
 
 from . import _file
@@ -78,8 +79,30 @@ class Prepared(NamedTuple):
     seeds: list[int]
 
 
+class Repeating(Seeded):
+    """An estimator that fits copies of one tree, and is a sequence of them."""
+
+    @property
+    def estimator_(self) -> Any:
+        """An unfitted tree with the parameters that each of `estimators_` was grown with."""
+        return clone(self._fitted.private["tree"])
+
+    def __len__(self) -> int:
+        return len(self._fitted.model)
+
+    def __bool__(self) -> bool:
+        return True
+
+    def __getitem__(self, index: int) -> Any:
+        return self.estimators_[index]
+
+    def __iter__(self) -> Iterator[Any]:
+        members: list[Any] = self.estimators_
+        return iter(members)
+
+
 @dataclass(eq=False, repr=False)
-class Ensemble(Seeded):
+class Ensemble(Repeating):
     n_estimators: int = parameter(100, TREE_COUNT, positional=True)
     bootstrap: bool = parameter(True, FLAG)
     max_samples: int | float | None = parameter(None, NONE | whole(1) | share(math.inf))
@@ -217,18 +240,6 @@ class Ensemble(Seeded):
     def decision_path(self, X: Any) -> tuple[Any, Array]:
         """Return a sparse matrix of the nodes that each row passes, and where each tree starts."""
         return self._paths(X)
-
-    def __len__(self) -> int:
-        return len(self._fitted.model)
-
-    def __bool__(self) -> bool:
-        return True
-
-    def __getitem__(self, index: int) -> Any:
-        return self.estimators_[index]
-
-    def __iter__(self) -> Iterator[Any]:
-        return iter(self.estimators_)
 
     @view
     def estimators_(self) -> list[Any]:

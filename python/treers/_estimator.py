@@ -59,7 +59,7 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
     # Whether a numeric target may have several columns.
     _TAKES_COLUMNS: ClassVar[bool] = False
     # Cached views of the model, which are neither pickled nor kept across fits.
-    _VIEWS: ClassVar[tuple[str, ...]] = ("trees_", "estimators_", "expected_value_")
+    _VIEWS: ClassVar[tuple[str, ...]] = ("trees_", "tree_", "estimators_", "expected_value_")
 
     def __init_subclass__(cls, **options: Any) -> None:
         super().__init_subclass__(**options)

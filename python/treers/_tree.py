@@ -11,6 +11,8 @@ from ._core import Model
 from ._schema import Schema
 from ._values import Array, Level
 
+_AT_A_LEAF = -2
+
 
 def _array(name: str, doc: str) -> Any:
     return property(lambda tree: tree._arrays[name], doc=doc)
@@ -46,10 +48,13 @@ class Tree:
     def __repr__(self) -> str:
         return f"<Tree: {self.n_leaves} leaves, depth {self.max_depth}>"
 
+    def _read(self) -> dict[str, Any]:
+        arrays = self._model.arrays(self._index)
+        return arrays | {"value": arrays["value"].reshape(self.node_count, -1)}
+
     @cached_property
     def _arrays(self) -> dict[str, Any]:
-        arrays = self._model.arrays(self._index)
-        arrays["value"] = arrays["value"].reshape(self.node_count, -1)
+        arrays = self._read()
         for array in arrays.values():
             if isinstance(array, np.ndarray):
                 array.flags.writeable = False
@@ -66,14 +71,17 @@ class Tree:
 
     @property
     def node_count(self) -> int:
+        """The number of nodes, leaves included."""
         return self._model.size(self._index)[0]
 
     @property
     def n_leaves(self) -> int:
+        """The number of leaves."""
         return self._model.size(self._index)[1]
 
     @property
     def max_depth(self) -> int:
+        """The number of tests on the longest path."""
         return self._model.size(self._index)[2]
 
     @property
@@ -121,3 +129,33 @@ class Tree:
     def soft_bounds(self) -> Mapping[int, tuple[float, float]]:
         """For each soft threshold, the values between which both children take part of a row."""
         return MappingProxyType(dict(self._arrays["soft"]))
+
+
+class BinaryTree(Tree):
+    """A CART tree in scikit-learn's layout, for programs that read `tree_`.
+
+    A leaf's `feature` and `threshold` are -2, and `value` is by node, target and class.
+
+    >>> from treers import DecisionTreeClassifier
+    >>> tree = DecisionTreeClassifier().fit([[1], [2]], ["low", "high"]).tree_
+    >>> tree.feature.tolist(), tree.value.shape
+    ([0, -2, -2], (3, 1, 2))
+    """
+
+    missing_go_to_left: Array = _array("missing_go_to_left", "1 where they do, and otherwise 0.")
+
+    def __init__(self, model: Model, schema: Schema, outputs: int, classes: int) -> None:
+        super().__init__(model, 0, schema)
+        self.n_features, self.n_outputs, self.max_n_classes = schema.width, outputs, classes
+        self.n_classes = np.full(outputs, classes)
+
+    def _read(self) -> dict[str, Any]:
+        arrays = super()._read()
+        tests = arrays["n_children"] > 0
+        left = tests & (arrays["missing_child"] == arrays["first_child"])
+        return arrays | {
+            "feature": np.where(tests, arrays["feature"], _AT_A_LEAF),
+            "threshold": np.where(tests, arrays["threshold"], _AT_A_LEAF),
+            "value": arrays["value"].reshape(-1, self.n_outputs, self.max_n_classes),
+            "missing_go_to_left": left.astype(np.uint8),
+        }
