@@ -10,6 +10,7 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 
 from . import _constraints, _race
+from ._advice import BOOSTING, BOOSTING_FIT, advising, objection
 from ._cart import DecisionTreeRegressor
 from ._core import Model, boost_gradients
 from ._dataset import Dataset, HoldOut, check_validation
@@ -95,6 +96,15 @@ class GradientBoosting(Seeded):
         """Return a function that refuses the targets that the loss cannot take."""
         return partial(_check_targets, getattr(self, "loss", None), getattr(self, "power", None))
 
+    def set_params(self, **params: Any) -> Self:
+        """Set parameters by name, and return the estimator."""
+        unknown = sorted(params.keys() - self.get_params(deep=False).keys())
+        if message := objection(type(self).__name__, unknown, BOOSTING):
+            raise ValueError(message)
+        super().set_params(**params)
+        return self
+
+    @advising(BOOSTING_FIT)
     def fit(
         self,
         X: Any,
@@ -252,6 +262,7 @@ def _as_arrays(loss: Callable[..., Any]) -> Callable[[Floats, Floats], list[Floa
     return call
 
 
+@advising(BOOSTING)
 @dataclass(eq=False, repr=False)
 class GradientBoostingClassifier(StagedClassifying, GradientBoosting):
     """A sum of small trees, each a step down the cross-entropy.
@@ -291,6 +302,7 @@ class GradientBoostingClassifier(StagedClassifying, GradientBoosting):
         return self._leaves(X).reshape(-1, self.n_estimators_, self.n_trees_per_iteration_)
 
 
+@advising(BOOSTING)
 @dataclass(eq=False, repr=False)
 class GradientBoostingRegressor(StagedRegressing, GradientBoosting):
     """A sum of small trees, each a step down a loss. See `GradientBoostingClassifier`.

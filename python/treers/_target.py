@@ -26,7 +26,10 @@ def _vector(values: Any, name: str, rows: int) -> Array:
         warnings.warn(message, DataConversionWarning, stacklevel=2)
         array = array[:, 0]
     if array.ndim != 1:
-        raise ValueError(f"{name} must be one column, but its shape is {array.shape}")
+        message = f"{name} must be one column, but its shape is {array.shape}"
+        if name == "y" and array.ndim == 2:
+            message += ": use sklearn's MultiOutputClassifier or MultiOutputRegressor"
+        raise ValueError(message)
     if len(array) != rows:
         raise ValueError(f"{name} has {len(array)} rows, but {rows} were expected")
     return array
