@@ -13,6 +13,7 @@ from .reading import Reading
 # Okabe and Ito's colours, which colour-blind readers can tell apart.
 PALETTE = ("#0072B2", "#E69F00", "#009E73", "#CC79A7", "#56B4E9", "#D55E00", "#F0E442", "#444444")
 _LINE, _MOST_DEPTH = 20, 8
+_DEEPEST = 0.45
 
 
 class Card(NamedTuple):
@@ -27,6 +28,8 @@ class Card(NamedTuple):
     bar: list[tuple[float, str]]
     # Whether the tree goes on below, unshown.
     cut: bool
+    # A tint of its class, deeper as that leads by more; or of how high its value is.
+    fill: str
 
 
 def colours(count: int) -> list[str]:
@@ -61,13 +64,16 @@ def cards(
                 (float(tree.value[node, at]), palette[at])
                 for at in np.flatnonzero(tree.value[node])
             ]
+            *_, second, first = np.sort([0, *tree.value[node]])
+            fill = _tint(palette[reading.decide(tree.value[node])], first - second)
         else:
             share = float((value - values.min()) / (np.ptp(values) or 1))
             bar = [(share, palette[0]), (1 - share, "#E4E4E4")]
+            fill = _tint(palette[0], share)
         test = _wrap(condition.describe(brief=True) if condition else "all")
         outcome = shortened(reading.outcome(tree, node), 2 * _LINE)
         support = reading.support(tree, node) + " ..." * cut
-        found.append(Card(node, parent, depth, test, outcome, support, bar, cut))
+        found.append(Card(node, parent, depth, test, outcome, support, bar, cut, fill))
     if max_depth == "auto" and tree.n_children[0] > most_leaves:
         # The root's test alone is too wide, so its lightest branches share a card.
         weights = tree.weighted_n_node_samples
@@ -82,9 +88,16 @@ def cards(
             reading.size(weight),
             [],
             True,
+            "#ffffff",
         )
         return [*(card for card in found if card.node not in hidden), more]
     return found
+
+
+def _tint(colour: str, strength: float) -> str:
+    """Mix a colour with white, staying pale enough to read text and the bar against."""
+    parts = bytes.fromhex(colour[1:])
+    return "#" + bytes(round(255 - (255 - part) * strength * _DEEPEST) for part in parts).hex()
 
 
 def _wrap(text: str) -> list[str]:

@@ -212,6 +212,8 @@ def _children(tree: Tree, node: int) -> range:
 
 
 def _names(given: Sequence[str] | None, count: int, owner: str) -> list[Any] | None:
-    if given is not None and (isinstance(given, str) or not len(given) == len(set(given)) == count):
+    if given is None:
+        return None
+    if isinstance(given, str | bool) or not len(given) == len(set(given)) == count:
         raise ValueError(f"{owner} must be a list of {count} different names")
-    return None if given is None else [str(name) for name in given]
+    return [str(name) for name in given]

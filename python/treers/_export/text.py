@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import IO, Any
 
+from .._advice import EXPORTS, advising
 from .cards import cards, colours
 from .reading import Reading
 from .rules import export_rules
@@ -13,6 +14,7 @@ from .rules import export_rules
 _BAR_WIDTH = 100
 
 
+@advising(EXPORTS)
 def export_text(
     model: Any,
     tree: int = 0,
@@ -59,6 +61,7 @@ def export_text(
     return "\n".join(lines)
 
 
+@advising(EXPORTS)
 def export_graphviz(
     model: Any,
     tree: int = 0,
@@ -69,10 +72,16 @@ def export_graphviz(
     max_depth: int | str | None = "auto",
     decimals: int | None = None,
     show_missing: bool | None = None,
+    filled: bool = False,
+    rounded: bool = True,
 ) -> str:
     """Return one of a model's trees in Graphviz's DOT language, and write it to any `out_file`.
 
-    `max_depth="auto"` shows as many levels as stay readable. See `export_text` for the rest.
+    - `max_depth="auto"` shows as many levels as stay readable.
+    - `filled` tints each box by its class, or by how high its value is.
+    - `rounded=False` gives the boxes square corners.
+
+    See `export_text` for the rest.
 
     >>> from treers import DecisionTreeRegressor
     >>> export_graphviz(DecisionTreeRegressor().fit([[1], [2]], [10, 30])).count("->")
@@ -92,8 +101,9 @@ def export_graphviz(
             f'<table border="0" cellspacing="0" cellpadding="0"><tr>{bar}</tr></table>'
         ] * bool(bar)
         cells = "".join(f"<tr><td>{row}</td></tr>" for row in [*rows, _escape(card.support)])
-        style = "dashed" if card.cut else "rounded"
-        table = f'<table style="{style}" color="#888888" cellborder="0">{cells}</table>'
+        style = "dashed" if card.cut else "rounded" if rounded else "solid"
+        fill = f' bgcolor="{card.fill}"' if filled else ""
+        table = f'<table style="{style}"{fill} color="#888888" cellborder="0">{cells}</table>'
         lines.append(f"{card.node} [label=<{table}>];")
         if card.depth:
             lines.append(f"{card.parent} -> {card.node};")

@@ -1,16 +1,20 @@
 """A tree as a picture. Lengths are in multiples of the font size."""
 
+import math
 from collections.abc import Sequence
 from typing import Any
 
+from .._advice import EXPORTS, advising
 from .._export.cards import Card, cards, colours
 from .._export.reading import Reading
+from .._parameters import number
 from . import AS_TEXT, axes
 
 _FONT_POINTS, _MOST_INCHES = 10, 40
 _LINE, _PAD, _BAR, _GAP, _DROP = 1.3, 0.5, 0.7, 0.7, 1.8
 
 
+@advising(EXPORTS)
 def plot_tree(
     model: Any,
     tree: int = 0,
@@ -21,17 +25,23 @@ def plot_tree(
     max_depth: int | str | None = "auto",
     decimals: int | None = None,
     show_missing: bool | None = None,
+    filled: bool = False,
+    rounded: bool = True,
+    fontsize: float | None = None,
 ) -> Any:
     """Draw one of a model's trees. The options are those of `export_graphviz`.
 
     Each box has the condition that leads to it, its class or value, and a bar of its class shares
-    or of how high its value is. A dashed box has more below it.
+    or of how high its value is. A dashed box has more below it. Text fills its box, up to any
+    `fontsize` in points, and a new figure is made large enough for that.
 
     >>> from treers import DecisionTreeClassifier
     >>> ax = plot_tree(DecisionTreeClassifier().fit([[1], [2]], ["low", "high"]))
     >>> "x0 > 1.5" in [text.get_text() for text in ax.texts]
     True
     """
+    if fontsize is not None and not number(1).holds(fontsize):
+        raise ValueError(f"fontsize must be None or a number from 1 up, not {fontsize!r}")
     reading = Reading(model, feature_names, class_names, decimals, show_missing)
     shown = cards(reading, tree, max_depth, most_leaves=12)
     widths = {card.node: _width(card) for card in shown}
@@ -43,12 +53,13 @@ def plot_tree(
     right = max([right, *(left + x + _measure(name) + 1.5 for x, _, name, _ in keys)])
     bottom = tops[-1] - _DROP + (keys[-1][1] + 2.5 if keys else 0)
     size = right - left + 2, bottom + 2
-    inches = min(_FONT_POINTS / 72, _MOST_INCHES / max(size))
+    inches = min((fontsize or _FONT_POINTS) / 72, _MOST_INCHES / max(size))
     ax = axes(ax, (size[0] * inches, size[1] * inches))
     ax.set(xlim=(left - 1, right + 1), ylim=(bottom + 1, -1), aspect="equal")
     ax.set_axis_off()
 
-    canvas, feet = _Canvas(ax), {card.node: tops[card.depth] + _height(card) for card in shown}
+    canvas = _Canvas(ax, fontsize or math.inf, filled, rounded)
+    feet = {card.node: tops[card.depth] + _height(card) for card in shown}
     for card in shown:
         x, top = xs[card.node], tops[card.depth]
         canvas.card(card, x, top, widths[card.node])
@@ -131,17 +142,19 @@ def _keys(reading: Reading, width: float) -> list[tuple[float, float, str, str]]
 
 
 class _Canvas:
-    def __init__(self, ax: Any) -> None:
+    def __init__(self, ax: Any, most_points: float, filled: bool, rounded: bool) -> None:
         from matplotlib import patches, text
 
         class Scaled(text.Text):
-            """Text that is one unit high, however large the figure is made."""
+            """Text that is one unit high, however large the figure is made, up to a limit."""
 
             def draw(self, renderer: Any) -> None:
-                self.set_fontsize(72 / ax.figure.dpi * ax.bbox.width / abs(ax.viewLim.width))
+                unit = 72 / ax.figure.dpi * ax.bbox.width / abs(ax.viewLim.width)
+                self.set_fontsize(min(unit, most_points))
                 super().draw(renderer)
 
         self.ax, self.patches, self.scaled = ax, patches, Scaled
+        self.filled, self.rounded = filled, rounded
 
     def text(self, x: float, y: float, words: str, ha: str = "center", **style: Any) -> None:
         self.ax.add_artist(
@@ -153,12 +166,13 @@ class _Canvas:
 
     def card(self, card: Card, x: float, top: float, width: float) -> None:
         style: dict[str, Any] = {
-            "fc": "white",
+            "fc": card.fill if self.filled else "white",
             "ec": "#888888",
             "lw": 0.8,
             "ls": "--" if card.cut else "-",
         }
-        corner, shape = (x - width / 2, top), "round,pad=0,rounding_size=0.4"
+        corner = x - width / 2, top
+        shape = "round,pad=0,rounding_size=0.4" if self.rounded else "square,pad=0"
         self.ax.add_patch(self.patches.FancyBboxPatch(corner, width, _height(card), shape, **style))
         y = top + _PAD
         for at, line in enumerate([*card.test, card.outcome]):
