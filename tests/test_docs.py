@@ -2,6 +2,7 @@
 
 import doctest
 import importlib
+import inspect
 import pkgutil
 import re
 import runpy
@@ -10,8 +11,36 @@ from pathlib import Path
 import pytest
 
 import treers
+import treers.dask
 
 ROOT = Path(__file__).parent.parent
+PUBLIC = {
+    f"{module.__name__}.{name}": getattr(module, name)
+    for module in (treers, treers.dask)
+    for name in module.__all__
+    if name != "__version__"
+}
+
+
+@pytest.mark.parametrize("name", PUBLIC)
+def test_public_names_have_an_example_that_runs(name):
+    """`test_docstrings` runs what the finder finds in each module."""
+    public = PUBLIC[name]
+    found = doctest.DocTestFinder().find(inspect.getmodule(public))
+    (own,) = (each for each in found if each.name == f"{public.__module__}.{public.__name__}")
+    assert any(not example.options.get(doctest.SKIP) for example in own.examples)
+
+
+@pytest.mark.parametrize("name", [name for name in PUBLIC if inspect.isclass(PUBLIC[name])])
+def test_public_methods_and_properties_have_docstrings(name):
+    bare = [
+        f"{owner.__name__}.{member}"
+        for owner in PUBLIC[name].__mro__
+        for member, value in vars(owner).items()
+        if owner.__module__.startswith("treers.") and not member.startswith("_")
+        if hasattr(value, "__get__") and not value.__doc__
+    ]
+    assert not bare
 
 
 def test_docstrings():

@@ -104,12 +104,14 @@ class Condition:
     def of_levels(
         cls, column: Column, codes: Iterable[int], outside: bool, missing: float
     ) -> "Condition":
+        """Test for the levels at the positions `codes`, or if `outside` for all the others."""
         return cls(column, missing=missing, _codes=frozenset(codes), _outside=outside)
 
     @classmethod
     def of_threshold(
         cls, column: Column, threshold: float, right: bool, missing: float
     ) -> "Condition":
+        """Test for values at or under a threshold, or if `right` above it."""
         if column.levels is not None:
             count = int(np.clip(threshold + 1, 0, len(column.levels)))
             return cls.of_levels(column, range(count), right, missing)
@@ -148,6 +150,7 @@ class Condition:
         return replace(both, _codes=codes, _outside=self._outside and other._outside)
 
     def describe(self, brief: bool = False) -> str:
+        """Return the test in words. `brief` shortens long names and lists of levels."""
         name, gaps = (
             shortened(plain(self.column), 40 if brief else None),
             self._column.gaps and self.missing == 1,
