@@ -13,6 +13,7 @@ use rayon::prelude::*;
 use rayon::{ThreadPool, ThreadPoolBuilder};
 
 use crate::error::{Error, Result};
+use crate::memory::Cushioned;
 
 const MOST_THREADS: isize = 1024;
 const POLL_EVERY: Duration = Duration::from_millis(50);
@@ -73,6 +74,7 @@ impl Workers {
         let job = &Job {
             threads: self.0.as_ref().map_or(1, |pool| pool.current_num_threads()),
             stopped: AtomicBool::new(false),
+            shortages: Cushioned::restore(),
             done: AtomicU64::new(0),
             poll,
             polled: Mutex::new(None),
@@ -104,6 +106,8 @@ fn usable_cores() -> usize {
 pub struct Job<'a> {
     pub threads: usize,
     stopped: AtomicBool,
+    /// How often memory had run out before it began.
+    shortages: usize,
     done: AtomicU64,
     poll: &'a (dyn Fn(f64) -> bool + Sync),
     polled: Mutex<Option<Instant>>,
@@ -116,7 +120,8 @@ impl Job<'_> {
         }
     }
 
-    /// Fails once the caller has asked to stop. Work calls this every few milliseconds.
+    /// Fails once the caller has asked to stop, or memory has run out. Work calls this every few
+    /// milliseconds.
     pub fn check(&self) -> Result<()> {
         if self.threads == 1 {
             let now = Instant::now();
@@ -125,6 +130,9 @@ impl Job<'_> {
                 self.poll();
                 *polled = Some(Instant::now());
             }
+        }
+        if Cushioned::shortages() != self.shortages {
+            return Err(Error::Memory);
         }
         if self.stopped.load(Relaxed) { Err(Error::Interrupted) } else { Ok(()) }
     }

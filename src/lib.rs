@@ -21,3 +21,6 @@ mod python;
 pub mod quinlan;
 mod random;
 mod split;
+
+#[global_allocator]
+static ALLOCATOR: memory::Cushioned = memory::Cushioned;

@@ -126,16 +126,25 @@ def test_an_interrupted_fit_leaves_the_earlier_model(kind, n_jobs):
 
 
 @linux_only
-def test_running_out_of_memory_is_an_exception():
-    program = """
+@pytest.mark.parametrize(
+    ("model", "shape", "megabytes"),
+    [
+        ("RandomForestRegressor(5000, n_jobs=1)", (50_000, 2), 64),
+        ("ID3Classifier(n_jobs=1)", (200_000, 2), 40),
+        ("GradientBoostingRegressor(n_estimators=2, n_jobs=1)", (100, 20_000), 12),
+    ],
+)
+def test_running_out_of_memory_is_an_exception(model, shape, megabytes):
+    program = f"""
         import resource
-        X, y = random_table(0, 50_000, 2)
+        X, y = random_table(0, *{shape})
+        y = (y * 1e6).astype(int) % 7
         used = int(open("/proc/self/statm").read().split()[0]) * resource.getpagesize()
-        resource.setrlimit(resource.RLIMIT_AS, (used + 2**26, resource.RLIM_INFINITY))
+        resource.setrlimit(resource.RLIMIT_AS, (used + ({megabytes} << 20), resource.RLIM_INFINITY))
         try:
-            treers.RandomForestRegressor(5000, n_jobs=1).fit(X, y)
+            treers.{model}.fit(X, y)
         except MemoryError:
-            print(len(treers.RandomForestRegressor(1, n_jobs=1).fit(X, y).trees_))
+            print(len(treers.DecisionTreeRegressor(n_jobs=1).fit(X[:99, :2], y[:99]).trees_))
     """
     assert run(program) == "1"
 

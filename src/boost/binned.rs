@@ -51,7 +51,8 @@ pub struct Binned {
 impl Binned {
     pub fn new(table: &Table, rows: Range<usize>, binning: &Binning, job: &Job) -> Result<Self> {
         let panels = job.map(&binning.panels, |panel| {
-            dispatch!(*LEVEL, simd => bin_panel(simd, table, rows.clone(), &binning.columns[panel.columns.clone()], panel.slots.len(), job))
+            let (columns, slots) = (&binning.columns[panel.columns.clone()], panel.slots.len());
+            dispatch!(*LEVEL, simd => bin_panel(simd, table, rows.clone(), columns, slots, job))
         })?;
         let thin =
             job.map(thin::groups(binning), |columns| Thin::new(table, rows.clone(), columns))?;

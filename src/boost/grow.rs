@@ -1,8 +1,8 @@
 //! One tree, leaf by leaf: the leaf whose split gains most goes next (Shi 2007; Ke et al. 2017).
 //!
-//! Only the smaller child's rows are summed; its sibling's histogram is the parent's less that. When
-//! the rows are far away, the leaves that look likely to get a turn are split ahead of it, several
-//! in one call, and those that never do are joined again. The tree is the same.
+//! Only the smaller child's rows are summed; its sibling's histogram is the parent's less that.
+//! When the rows are far away, the leaves that look likely to get a turn are split ahead of it,
+//! several in one call, and those that never do are joined again. The tree is the same.
 
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, BinaryHeap};

@@ -217,7 +217,8 @@ fn add_rows<const WIDTH: usize>(
 ) {
     let (bins, stride) = (&mut bins[..WIDTH], WIDTH.next_power_of_two());
     // A cell is as wide as the vectors that every processor has.
-    dispatch!(Level::baseline(), simd => for ((&row, &next), cell) in rows.iter().zip(next).zip(cells) {
+    let each = rows.iter().zip(next).zip(cells);
+    dispatch!(Level::baseline(), simd => for ((&row, &next), cell) in each {
         prefetch(by_row.as_ptr().wrapping_add(next as usize * stride));
         prefetch(gradients.as_ptr().wrapping_add(next as usize));
         let (row, cell) = (&by_row[row as usize * stride..][..WIDTH], *cell);

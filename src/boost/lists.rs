@@ -109,8 +109,11 @@ impl Lists {
             }
             Bins::Wide(bins) => partition(simd, rows, spare, |row| sides[usize::from(bins[row])]),
             Bins::Thin(entries) => {
-                let (zero, strays) = (sides[binning.columns[split.column].zero()], &mut self.strays[..]);
-                entries.iter().for_each(|&(row, bin)| strays[row as usize] = sides[usize::from(bin)] ^ zero);
+                let zero = sides[binning.columns[split.column].zero()];
+                let strays = &mut self.strays[..];
+                for &(row, bin) in entries {
+                    strays[row as usize] = sides[usize::from(bin)] ^ zero;
+                }
                 let lefts = partition(simd, rows, spare, |row| strays[row] ^ zero);
                 entries.iter().for_each(|&(row, _)| strays[row as usize] = 0);
                 lefts

@@ -26,7 +26,8 @@ pub struct Race {
     pub shapes: Vec<Params>,
     /// The rows to train and to validate on. With none, the task's validation rows serve.
     pub folds: Vec<[Selection; 2]>,
-    /// How each shape that is picked is fitted again, to all rows. Otherwise its folds' models stay.
+    /// How each shape that is picked is fitted again, to all rows. Otherwise its folds' models
+    /// stay.
     pub refit: Option<Refit>,
 }
 

@@ -1,8 +1,9 @@
 //! Shards in other processes.
 //!
 //! The driver sends each holder of rows the same message: orders, and then one question. Every
-//! answer but a survey or a list of sightings is an array of integers, which add up to the same sums in any grouping. A
-//! lost holder's rows are brought back by binning them again and replaying the messages.
+//! answer but a survey or a list of sightings is an array of integers, which add up to the same
+//! sums in any grouping. A lost holder's rows are brought back by binning them again and replaying
+//! the messages.
 
 use std::borrow::Cow;
 use std::collections::BTreeMap;

@@ -33,7 +33,8 @@ pub struct Search {
     pub singly: usize,
     /// Common levels may also be parted from rare ones.
     pub by_count: bool,
-    /// Added to a level's hessian when the levels are put in order, which draws it to the leaf's mean.
+    /// Added to a level's hessian when the levels are put in order, which draws it to the leaf's
+    /// mean.
     pub level_l2: f64,
     /// Subsets of many levels are not charged for what chance would gain.
     pub trusts_levels: bool,
@@ -163,7 +164,8 @@ impl Scan<'_> {
         let cuts = &cells[..cells.len() - 1];
         let (mut tried, grid) = (0..cuts.len(), &self.limits.grid);
         if search.random_thresholds {
-            // Among the cuts that leave each side some rows, and the one that parts off the missing.
+            // Among the cuts that leave each side some rows, and the one that parts off the
+            // missing.
             let known = grid.count(cuts[cuts.len() - 1]);
             let [low, high] =
                 [1, known].map(|rows| cuts.partition_point(|&cut| grid.count(cut) < rows));

@@ -166,7 +166,9 @@ impl Shard {
         let panels = self.stored.binned.panels.iter().zip(&binning.panels).zip(binning.parts(out));
         job.map_if(shared, panels, |((panel, group), out)| {
             let panel = (panel, &binning.columns[group.columns.clone()], &group.slots[..]);
-            scratch.with(|scratch| dispatch!(*LEVEL, simd => histogram::sum(simd, &source, panel, scratch, out)))
+            scratch.with(|scratch| {
+                dispatch!(*LEVEL, simd => histogram::sum(simd, &source, panel, scratch, out))
+            })
         })
         .map(drop)
     }
@@ -302,8 +304,8 @@ impl Shard {
                 let mut sum = Accumulator::new(simd);
                 for rows in rows.chunks(LANES) {
                     let mut terms = [0.0; LANES];
-                    for (term, &row) in terms.iter_mut().zip(rows) {
-                        *term = self.weight(row as usize) * self.measure(measure, leaf, row as usize);
+                    for (term, row) in terms.iter_mut().zip(rows.iter().map(|&row| row as usize)) {
+                        *term = self.weight(row) * self.measure(measure, leaf, row);
                     }
                     sum.add(1, |_| f64x8::load_array(simd, terms));
                 }

@@ -182,7 +182,8 @@ impl Searcher {
     /// Whether chance alone would gain as much as the split that was assessed last.
     #[inline(always)]
     pub fn is_doubtful(&self, stats: &Statistics) -> bool {
-        matches!(self.found, Found::Subset { chance } if chance > 0.0 && self.gain - chance <= stats.tolerance)
+        let Found::Subset { chance } = self.found else { return false };
+        chance > 0.0 && self.gain - chance <= stats.tolerance
     }
 
     /// The split that was assessed last, and the rows' keys.
@@ -327,8 +328,8 @@ impl Searcher {
     }
 }
 
-/// Writes the `items` at some positions, then `zero` up to `len`, then the first again to the end of
-/// a vector.
+/// Writes the `items` at some positions, then `zero` up to `len`, then the first again to the end
+/// of a vector.
 #[inline(always)]
 fn pick<'o, T: Copy>(
     out: &'o mut [T],

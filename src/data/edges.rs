@@ -94,7 +94,8 @@ mod tests {
             let plain = |value: f64| edges.values.partition_point(|&edge| edge < value) as u32;
             let expected = values.map(|value| if value.is_nan() { 999 } else { plain(value) });
             let mut places = [0; LANES];
-            fearless_simd::dispatch!(*crate::lanes::LEVEL, simd => edges.place(simd, &values, 999, &mut places));
+            let level = *crate::lanes::LEVEL;
+            fearless_simd::dispatch!(level, simd => edges.place(simd, &values, 999, &mut places));
             assert_eq!(places, expected);
         }
         assert!(values[..7].iter().all(|&value| unordered(ordered(value)) == value));

@@ -1,7 +1,8 @@
 //! A table as keys, laid out for the nodes that read it.
 //!
 //! A large node streams through a column. The rows of a small node lie far apart, so in a wide or
-//! long table it reads a second copy that is stored by row, and stays in cache for its whole subtree.
+//! long table it reads a second copy that is stored by row, and stays in cache for its whole
+//! subtree.
 
 use bytemuck::Zeroable;
 use fearless_simd::Simd;

@@ -148,6 +148,11 @@ impl Predictor {
                 |all: Verdicts| all.choices.iter().map(|choice| choice.0 as isize).collect();
             return self.verdicts(table, 1, job, classes);
         }
+        if self.model.trees.len() == 1 && self.model.combine == Combine::Mean {
+            return blocks::for_each(&self.model, table, 1, false, job, |rows, out| {
+                rows.opinions(|_, _| true, |_, row, leaf, _| out[row] = leaf.favourite() as isize)
+            });
+        }
         let outputs = self.model.outputs();
         let logistic = matches!(self.model.combine, Combine::Sum { link: Link::Logistic, .. });
         self.for_each(table, 1, job, |raw, out| {

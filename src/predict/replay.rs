@@ -174,7 +174,8 @@ impl Replay {
                 for (output, &base) in base.iter().enumerate() {
                     let mut sums = [base; ROWS];
                     self.add_trees(simd, (output, outputs), scratch, &mut sums[..rows]);
-                    out.chunks_exact_mut(outputs).zip(&sums).for_each(|(out, sum)| out[output] = *sum);
+                    let rows = out.chunks_exact_mut(outputs).zip(&sums);
+                    rows.for_each(|(out, sum)| out[output] = *sum);
                 }
             });
         }

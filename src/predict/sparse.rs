@@ -16,7 +16,7 @@ pub const ROWS: usize = 64;
 /// Whether a table is sparse enough for this walk, and too wide for a block of whole rows.
 pub fn suits(table: &Table) -> bool {
     let (rows, columns) = table.shape();
-    matches!(table, Table::Sparse(sparse) if columns >= 1024 && sparse.stored() * 32 < rows * columns)
+    columns >= 1024 && matches!(table, Table::Sparse(own) if own.stored() * 32 < rows * columns)
 }
 
 #[derive(Default)]

@@ -65,4 +65,10 @@ mod _core {
 
     #[pymodule_export]
     const VERSION: &str = env!("CARGO_PKG_VERSION");
+
+    #[pymodule_init]
+    fn start(_module: &super::Bound<super::PyModule>) -> super::PyResult<()> {
+        crate::memory::Cushioned::restore();
+        Ok(())
+    }
 }

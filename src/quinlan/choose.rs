@@ -89,8 +89,9 @@ impl Grower<'_> {
         counts: &Counts,
         node: &Summary,
     ) -> Result<Vec<Offer>> {
+        let cases = (cases, counts);
         self.learner.cutters.with(|cutter| {
-            dispatch!(*LEVEL, simd => self.offers_with(simd, cutter, columns, (cases, counts), node))
+            dispatch!(*LEVEL, simd => self.offers_with(simd, cutter, columns, cases, node))
         })
     }
 

@@ -22,8 +22,8 @@ struct Subtree {
 
 impl Grower<'_> {
     /// Spends one standard error of the training errors on the subtrees that save fewest for each
-    /// leaf. Tied subtrees go together. Errors are taken in single precision, as C5.0 has them, since
-    /// it is their rounding that parts most ties between fractional weights.
+    /// leaf. Tied subtrees go together. Errors are taken in single precision, as C5.0 has them,
+    /// since it is their rounding that parts most ties between fractional weights.
     pub fn prune_globally(&self, root: &mut Node, cases: &[Case]) -> Result<()> {
         let errors =
             |node: &Node| f64::from(node.counts.total as f32 - node.counts.majority().1 as f32);

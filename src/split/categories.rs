@@ -87,7 +87,7 @@ impl Subsets {
             } else {
                 match stats.form {
                     Form::Classes => self.principal_component(stats, &keys[..stats.rows]),
-                    _ => self.most_telling_output(stats, keys, sweep)?,
+                    _ => self.most_telling_output(simd, stats, keys, sweep)?,
                 }
                 self.sort()?;
             }
@@ -97,7 +97,7 @@ impl Subsets {
             gain = sweep.best_gain(simd, stats, &self.keys, [0, last])?;
             cut = sweep.locate(simd, stats, &self.keys, 0, gain);
         } else {
-            sweep.count(stats, keys, 0, count)?;
+            sweep.count(simd, stats, keys, 0, count)?;
             let levels = self.levels.iter_mut().zip(means(stats, &sweep.buckets, count));
             levels.for_each(|(level, (mean, _))| level.mean = mean);
             self.sort()?;
@@ -171,7 +171,7 @@ impl Subsets {
             stats,
             #[inline(always)]
             |sweep, stats, _| {
-                sweep.count(stats, keys, 0, count)?;
+                sweep.count(simd, stats, keys, 0, count)?;
                 sweep.cuts.fill(
                     simd,
                     stats,
@@ -192,15 +192,16 @@ impl Subsets {
 
     /// Takes the levels' means or medians of the output in which they differ most.
     #[inline(never)]
-    fn most_telling_output(
+    fn most_telling_output<S: Simd>(
         &mut self,
+        simd: S,
         stats: &Statistics,
         keys: &[u32],
         sweep: &mut Sweep,
     ) -> Result<()> {
         let (count, mut most) = (self.levels.len(), BARRED);
         for (part, worth) in stats.outputs() {
-            sweep.count(part, keys, 0, count)?;
+            sweep.count(simd, part, keys, 0, count)?;
             let weights = sweep.buckets.iter().map(|&cell| part.weight_of(cell) as f64);
             let values = match part.form {
                 Form::Medians => {

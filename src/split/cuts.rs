@@ -5,6 +5,7 @@
 //! Gini. So all that a cut needs is, for each side, the sum of one *term* per class.
 
 use std::f64::consts::LOG2_E;
+use std::ops::{Add, Div, Mul, Sub};
 
 use fearless_simd::prelude::*;
 use fearless_simd::{f64x8, i64x8, mask64x8};
@@ -117,7 +118,9 @@ impl Cuts {
                 },
             );
         }
-        if matches!(stats.impurity, Impurity::Poisson | Impurity::AbsoluteError) {
+        if stats.impurity == Impurity::Poisson
+            || matches!(stats.form, Form::Medians | Form::Outputs)
+        {
             return score_values(simd, stats, (cells, len), sums, lefts);
         }
         if !stats.is_entropy() {
@@ -127,10 +130,8 @@ impl Cuts {
                 (cells, len),
                 #[inline(always)]
                 |at, Sides { cell, w, v, .. }| {
-                    // The squared gap between the means, times W V / (W + V).
                     let left = left_sums(stats, cell, sums, at);
-                    let gap = left * v - (total - left) * w;
-                    gap * gap / (w * v * whole)
+                    squared_gain(left, total - left, w, v)
                 },
             );
         }
@@ -204,6 +205,16 @@ impl Cuts {
     }
 }
 
+/// The squared gap between the sides' means, times `W V / (W + V)`.
+#[inline(always)]
+pub fn squared_gain<T>(left: T, right: T, w: T, v: T) -> T
+where
+    T: Copy + Add<Output = T> + Sub<Output = T> + Mul<Output = T> + Div<Output = T>,
+{
+    let gap = left * v - right * w;
+    gap * gap / (w * v * (w + v))
+}
+
 /// The sums left of a vector of cuts, which starts `at` some position.
 #[inline(always)]
 fn left_sums<S: Simd>(stats: &Statistics, cell: i64x8<S>, sums: &[i64], at: usize) -> f64x8<S> {
@@ -213,7 +224,7 @@ fn left_sums<S: Simd>(stats: &Statistics, cell: i64x8<S>, sums: &[i64], at: usiz
     })
 }
 
-/// Scores by Poisson deviance, or by absolute error, whose `gains` have been found already.
+/// Scores by Poisson deviance, or by `gains` that have been found already.
 #[inline(never)]
 fn score_values<S: Simd>(
     simd: S,
@@ -232,7 +243,7 @@ fn score_values<S: Simd>(
                 cells,
                 #[inline(always)]
                 |at, Sides { cell, w, v, .. }| {
-                    if stats.form == Form::Medians {
+                    if matches!(stats.form, Form::Medians | Form::Outputs) {
                         return f64x8::from_slice(simd, &gains[at..at + LANES]);
                     }
                     let left = left_sums(stats, cell, sums, at);

@@ -8,6 +8,7 @@ mod categories;
 mod cuts;
 mod medians;
 pub mod monotone;
+mod routes;
 mod sparse;
 mod statistics;
 mod sweep;

@@ -3,7 +3,7 @@
 
 use super::statistics::{Form, Statistics};
 use crate::error::Result;
-use crate::lanes::PADDING;
+use crate::lanes::{LANES, PADDING};
 use crate::memory::provide;
 
 impl Statistics {
@@ -43,6 +43,8 @@ impl Statistics {
                 parts.try_for_each(|(own, part)| own.shrink(part, places))?;
             }
         }
+        self.cells[self.rows..][..LANES].fill(0);
+        self.sums[self.rows..][..LANES].fill(0);
         Ok(())
     }
 

@@ -77,7 +77,8 @@ pub struct Statistics {
     pub unit: f64,
     pub(super) form: Form,
     pub(super) impurity: Impurity,
-    /// Whether the target is classes. With a wide sum, `classes` then marks the rows that add to it.
+    /// Whether the target is classes. With a wide sum, `classes` then marks the rows that add to
+    /// it.
     pub(super) classify: bool,
     pub(super) cells: Vec<i64>,
     pub(super) sums: Vec<i64>,
@@ -136,6 +137,12 @@ impl Statistics {
     #[inline(always)]
     pub fn cells(&self) -> &[[i64; LANES]] {
         self.cells.as_chunks().0
+    }
+
+    /// The plane that holds the rows' sums, and how many bits up they are.
+    #[inline(always)]
+    pub(super) fn sums(&self) -> (&[i64], u32) {
+        if self.form == Form::Packed { (&self.cells, self.tally_bits) } else { (&self.sums, 0) }
     }
 
     /// The weight in a cell or a sum of cells, in the node's integers.

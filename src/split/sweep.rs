@@ -4,21 +4,21 @@
 //! buckets. In a tiny node every pair of rows is compared, which has no branch to mispredict.
 //! Otherwise the rows are sorted.
 
-use fearless_simd::prelude::*;
-use fearless_simd::{f64x8, i64x8, u32x16};
+use fearless_simd::Simd;
 
-use super::cuts::{BARRED, Cuts, term};
+use super::cuts::{BARRED, Cuts, squared_gain};
 use super::medians::Links;
 use super::monotone::Constraint;
+use super::routes::{
+    MOST_COUNTED, add, by_pairs, class_terms, plane_of, sort_by_counting, two_sums,
+};
 use super::statistics::{Form, Statistics};
 use crate::data::sort::{Sorter, entry, key, position};
 use crate::error::Result;
-use crate::lanes::{LANES, PADDING, to_floats, vectors, widen};
+use crate::impurity::Impurity;
 use crate::memory::provide;
 
 const MOST_PAIRED: usize = 96;
-/// Up to this many rows are sorted by counting the keys under each.
-const MOST_COUNTED: usize = 128;
 
 #[derive(Default)]
 enum Route {
@@ -71,6 +71,13 @@ impl Sweep {
         keys: &[u32],
         range: [u32; 2],
     ) -> Result<f64> {
+        let squares = stats.impurity == Impurity::SquaredError;
+        if stats.form == Form::Outputs && squares && range[1] - range[0] == 1 {
+            return simd.vectorize(
+                #[inline(always)]
+                || self.only_cut(simd, stats, keys, range[0]),
+            );
+        }
         self.score_outputs(
             simd,
             stats,
@@ -88,6 +95,28 @@ impl Sweep {
                 Ok(sweep.len)
             },
         )
+    }
+
+    /// Scores the one cut of two keys by several squared errors, without a vector for each.
+    #[inline(always)]
+    fn only_cut<S: Simd>(
+        &mut self,
+        simd: S,
+        stats: &Statistics,
+        keys: &[u32],
+        low: u32,
+    ) -> Result<f64> {
+        (self.route, self.len) = (Route::Buckets, 1);
+        self.cuts.provide(stats, 1)?;
+        let tallies = two_sums(simd, keys, low, &stats.cells, stats.rows);
+        let ([w, v], mut gain) = (tallies.map(|tally| stats.weight_of(tally) as f64), 0.0);
+        for (part, worth) in stats.outputs() {
+            let (plane, shift) = part.sums();
+            let left = two_sums(simd, keys, low, plane, stats.rows)[0] >> shift;
+            gain += worth * squared_gain(left as f64, (part.sum - left) as f64, w, v);
+        }
+        (self.cuts.cells[0], self.cuts.terms[0][0]) = (tallies[0], gain);
+        Ok(self.cuts.score(simd, stats, 1, true))
     }
 
     /// Gives each cut the sum of its outputs' gains, and returns the best. `make` makes one
@@ -136,13 +165,14 @@ impl Sweep {
         self.route = match stats.form {
             Form::Classes if span * stats.totals.len() <= 4 * rows => Route::Buckets,
             Form::Classes | Form::Medians => Route::Sorted,
+            _ if span == 2 => Route::Buckets,
             _ if rows <= MOST_PAIRED && rows * rows < 24 * span + 16 * rows => Route::Pairs,
             _ if span <= 5 * rows => Route::Buckets,
             _ => Route::Sorted,
         };
         match self.route {
             Route::Buckets => {
-                self.count(stats, keys, low, span)?;
+                self.count(simd, stats, keys, low, span)?;
                 self.sum_buckets(simd, stats, span, |at| at)
             }
             Route::Pairs => self.cuts.fill(
@@ -216,8 +246,9 @@ impl Sweep {
 
     /// Adds each row to the bucket of its key, in each plane.
     #[inline(always)]
-    pub(super) fn count(
+    pub(super) fn count<S: Simd>(
         &mut self,
+        simd: S,
         stats: &Statistics,
         keys: &[u32],
         low: u32,
@@ -230,6 +261,12 @@ impl Sweep {
         };
         provide(&mut self.buckets, planes * span)?;
         let buckets = &mut self.buckets[..planes * span];
+        if span == 2 && stats.form != Form::Classes {
+            for (plane, buckets) in buckets.as_chunks_mut().0.iter_mut().enumerate() {
+                *buckets = two_sums(simd, keys, low, plane_of(stats, plane), stats.rows);
+            }
+            return Ok(());
+        }
         buckets.fill(0);
         let keys = &keys[..stats.rows];
         if stats.classify && stats.form != Form::Packed {
@@ -318,135 +355,5 @@ impl Sweep {
         class_terms(simd, stats, &sorted[..rows], &mut self.running, &mut self.cuts);
         accumulate(&stats.cells, &mut self.cuts.cells);
         Ok(())
-    }
-}
-
-/// Adds each value to the bucket that its key and class name.
-#[inline(always)]
-fn add(
-    buckets: &mut [i64],
-    keys: &[u32],
-    classes: &[u32],
-    values: &[i64],
-    name: impl Fn(usize, usize) -> usize,
-) {
-    let (whole, rest) = keys.as_chunks::<LANES>();
-    for ((keys, classes), values) in
-        whole.iter().zip(classes.as_chunks::<LANES>().0).zip(values.as_chunks::<LANES>().0)
-    {
-        for lane in 0..LANES {
-            buckets[name(keys[lane] as usize, classes[lane] as usize)] += values[lane];
-        }
-    }
-    for at in keys.len() - rest.len()..keys.len() {
-        buckets[name(keys[at] as usize, classes[at] as usize)] += values[at];
-    }
-}
-
-#[inline(always)]
-fn plane_of(stats: &Statistics, plane: usize) -> &[i64] {
-    if plane == 0 { &stats.cells } else { &stats.sums }
-}
-
-/// For each row, the sum of `plane` over the rows whose keys are no greater.
-#[inline(always)]
-fn by_pairs<S: Simd>(simd: S, keys: &[u32], plane: &[i64], out: &mut [i64]) {
-    #[inline(always)]
-    fn block<S: Simd, const VECTORS: usize>(
-        simd: S,
-        keys: &[u32],
-        plane: &[i64],
-        start: usize,
-        out: &mut [i64],
-    ) {
-        // A key in both halves of a lane orders as the key does, and is one load to broadcast.
-        let own = &keys[start..start + VECTORS * LANES];
-        let mut mine = [i64x8::splat(simd, 0); VECTORS];
-        let mut sums = mine;
-        for (mine, keys) in mine.iter_mut().zip(own.as_chunks().0) {
-            let keys = widen(simd, keys);
-            *mine = keys << 32 | keys;
-        }
-        for (&key, &value) in keys.iter().zip(plane) {
-            let key: i64x8<S> = u32x16::splat(simd, key).bitcast();
-            for (sum, mine) in sums.iter_mut().zip(mine) {
-                *sum = key.simd_le(mine).select(*sum + value, *sum);
-            }
-        }
-        for (sum, out) in sums.iter().zip(vectors(&mut out[start..], VECTORS * LANES)) {
-            *out = **sum;
-        }
-    }
-    for start in (0..plane.len()).step_by(PADDING) {
-        match plane.len() - start {
-            ..=8 => block::<S, 1>(simd, keys, plane, start, out),
-            9..=16 => block::<S, 2>(simd, keys, plane, start, out),
-            _ => block::<S, 4>(simd, keys, plane, start, out),
-        }
-    }
-}
-
-/// Makes keys distinct with their positions; a row's place is then the number of keys under it.
-#[inline(always)]
-fn sort_by_counting<S: Simd>(simd: S, keys: &[u32], rows: usize, low: u32, sorted: &mut [u64]) {
-    let mut distinct = [0; MOST_COUNTED];
-    let padded = rows.next_multiple_of(PADDING);
-    for ((out, key), at) in distinct[..padded].iter_mut().zip(&keys[..padded]).zip(0..) {
-        *out = key.wrapping_sub(low) << MOST_COUNTED.ilog2() | at;
-    }
-    for start in (0..rows).step_by(PADDING) {
-        let first = u32x16::from_slice(simd, &distinct[start..start + 16]);
-        let second = u32x16::from_slice(simd, &distinct[start + 16..start + 32]);
-        let mut places = [u32x16::splat(simd, 0); 2];
-        for &other in &distinct[..rows] {
-            places[0] = first.simd_gt(other).select(places[0] + 1, places[0]);
-            places[1] = second.simd_gt(other).select(places[1] + 1, places[1]);
-        }
-        let places = [*places[0], *places[1]];
-        for (at, &place) in (start..rows).zip(places.as_flattened()) {
-            sorted[place as usize] = entry(keys[at] - low, at);
-        }
-    }
-}
-
-/// The sums of terms beside each sorted row. A row changes only its own class's term, so the cost
-/// does not grow with the classes. Each side is summed from its own end, which keeps a light side
-/// clear of the heavy side's rounding.
-#[inline(always)]
-fn class_terms<S: Simd>(
-    simd: S,
-    stats: &Statistics,
-    sorted: &[u64],
-    running: &mut Vec<i64>,
-    cuts: &mut Cuts,
-) {
-    let (rows, [lefts, rights]) = (sorted.len(), &mut cuts.terms);
-    running.clear();
-    running.resize(stats.totals.len(), 0);
-    // Until the terms replace them: the row's weight, its class's up to it, and its class's total.
-    let outs = cuts.cells.iter_mut().zip(&mut cuts.sums).zip(rights.iter_mut());
-    for (&entry, ((own, so_far), total)) in sorted.iter().zip(outs) {
-        let class = stats.classes[position(entry)] as usize;
-        *own = stats.cells[position(entry)] >> stats.row_bits;
-        running[class] += *own;
-        (*so_far, *total) = (running[class], f64::from_bits(stats.totals[class] as u64));
-    }
-    let weights = vectors(&mut cuts.cells, rows).zip(vectors(&mut cuts.sums, rows));
-    for ((own, so_far), (left, right)) in
-        weights.zip(vectors(lefts, rows).zip(vectors(rights, rows)))
-    {
-        let own = to_floats(i64x8::load_array(simd, *own));
-        let so_far = to_floats(i64x8::load_array(simd, *so_far));
-        let rest = to_floats(f64x8::load_array(simd, *right).bitcast()) - so_far;
-        *left = *(term(simd, stats.is_entropy(), so_far)
-            - term(simd, stats.is_entropy(), so_far - own));
-        *right =
-            *(term(simd, stats.is_entropy(), rest + own) - term(simd, stats.is_entropy(), rest));
-    }
-    let (mut left_sum, mut right_sum) = (0.0, 0.0);
-    for (left, right) in lefts[..rows].iter_mut().zip(rights[..rows].iter_mut().rev()) {
-        left_sum += *left;
-        *left = left_sum;
-        right_sum += std::mem::replace(right, right_sum);
     }
 }

@@ -131,12 +131,12 @@ pub fn values(model: &Model, table: &Table, job: &Job) -> Result<Vec<f64>> {
         let programs = job.map(group, |index| Program::new(&sum, index))?;
         job.map(out.chunks_mut(ROWS * width).zip((0..).step_by(ROWS)), |(out, start)| {
             spares.with(|scratch| {
-                let tile = start..rows.min(start + ROWS);
                 let tested = programs.iter().flat_map(|program| &program.columns);
- scratch.tile.choose(columns, tested.copied())?;
- scratch.tile.read(table, tile);
+                scratch.tile.choose(columns, tested.copied())?;
+                scratch.tile.read(table, start..rows.min(start + ROWS));
+                let out = out.as_chunks_mut().0;
                 for program in &programs {
-                    dispatch!(*LEVEL, simd => scratch.run(simd, program, out.as_chunks_mut().0, outputs))?;
+                    dispatch!(*LEVEL, simd => scratch.run(simd, program, out, outputs))?;
                 }
                 Ok(())
             })

@@ -1,0 +1,157 @@
+//! The kernels that find the sums left of each cut, on each of the [sweep](super::sweep)'s routes.
+
+use fearless_simd::prelude::*;
+use fearless_simd::{f64x8, i64x8, u32x16};
+
+use super::cuts::{Cuts, term};
+use super::statistics::Statistics;
+use crate::data::sort::{entry, position};
+use crate::lanes::{LANES, PADDING, to_floats, vectors, widen};
+
+/// Up to this many rows are sorted by counting the keys under each.
+pub const MOST_COUNTED: usize = 128;
+
+/// Adds each value to the bucket that its key and class name.
+#[inline(always)]
+pub fn add(
+    buckets: &mut [i64],
+    keys: &[u32],
+    classes: &[u32],
+    values: &[i64],
+    name: impl Fn(usize, usize) -> usize,
+) {
+    let (whole, rest) = keys.as_chunks::<LANES>();
+    for ((keys, classes), values) in
+        whole.iter().zip(classes.as_chunks::<LANES>().0).zip(values.as_chunks::<LANES>().0)
+    {
+        for lane in 0..LANES {
+            buckets[name(keys[lane] as usize, classes[lane] as usize)] += values[lane];
+        }
+    }
+    for at in keys.len() - rest.len()..keys.len() {
+        buckets[name(keys[at] as usize, classes[at] as usize)] += values[at];
+    }
+}
+
+#[inline(always)]
+pub fn plane_of(stats: &Statistics, plane: usize) -> &[i64] {
+    if plane == 0 { &stats.cells } else { &stats.sums }
+}
+
+/// The sums of a plane over the rows whose key is `low`, and over the others. Additions to just two
+/// buckets would wait for each other.
+#[inline(always)]
+pub fn two_sums<S: Simd>(simd: S, keys: &[u32], low: u32, plane: &[i64], rows: usize) -> [i64; 2] {
+    let (mut left, mut all) = (i64x8::splat(simd, 0), i64x8::splat(simd, 0));
+    for (keys, values) in
+        keys.as_chunks().0.iter().zip(&plane.as_chunks().0[..rows.div_ceil(LANES)])
+    {
+        let values = i64x8::load_array(simd, *values);
+        left = widen(simd, keys).simd_eq(i64::from(low)).select(left + values, left);
+        all += values;
+    }
+    [left.reduce_sum(), (all - left).reduce_sum()]
+}
+
+/// For each row, the sum of `plane` over the rows whose keys are no greater.
+#[inline(always)]
+pub fn by_pairs<S: Simd>(simd: S, keys: &[u32], plane: &[i64], out: &mut [i64]) {
+    #[inline(always)]
+    fn block<S: Simd, const VECTORS: usize>(
+        simd: S,
+        keys: &[u32],
+        plane: &[i64],
+        start: usize,
+        out: &mut [i64],
+    ) {
+        // A key in both halves of a lane orders as the key does, and is one load to broadcast.
+        let own = &keys[start..start + VECTORS * LANES];
+        let mut mine = [i64x8::splat(simd, 0); VECTORS];
+        let mut sums = mine;
+        for (mine, keys) in mine.iter_mut().zip(own.as_chunks().0) {
+            let keys = widen(simd, keys);
+            *mine = keys << 32 | keys;
+        }
+        for (&key, &value) in keys.iter().zip(plane) {
+            let key: i64x8<S> = u32x16::splat(simd, key).bitcast();
+            for (sum, mine) in sums.iter_mut().zip(mine) {
+                *sum = key.simd_le(mine).select(*sum + value, *sum);
+            }
+        }
+        for (sum, out) in sums.iter().zip(vectors(&mut out[start..], VECTORS * LANES)) {
+            *out = **sum;
+        }
+    }
+    for start in (0..plane.len()).step_by(PADDING) {
+        match plane.len() - start {
+            ..=8 => block::<S, 1>(simd, keys, plane, start, out),
+            9..=16 => block::<S, 2>(simd, keys, plane, start, out),
+            _ => block::<S, 4>(simd, keys, plane, start, out),
+        }
+    }
+}
+
+/// Makes keys distinct with their positions; a row's place is then the number of keys under it.
+#[inline(always)]
+pub fn sort_by_counting<S: Simd>(simd: S, keys: &[u32], rows: usize, low: u32, sorted: &mut [u64]) {
+    let mut distinct = [0; MOST_COUNTED];
+    let padded = rows.next_multiple_of(PADDING);
+    for ((out, key), at) in distinct[..padded].iter_mut().zip(&keys[..padded]).zip(0..) {
+        *out = key.wrapping_sub(low) << MOST_COUNTED.ilog2() | at;
+    }
+    for start in (0..rows).step_by(PADDING) {
+        let first = u32x16::from_slice(simd, &distinct[start..start + 16]);
+        let second = u32x16::from_slice(simd, &distinct[start + 16..start + 32]);
+        let mut places = [u32x16::splat(simd, 0); 2];
+        for &other in &distinct[..rows] {
+            places[0] = first.simd_gt(other).select(places[0] + 1, places[0]);
+            places[1] = second.simd_gt(other).select(places[1] + 1, places[1]);
+        }
+        let places = [*places[0], *places[1]];
+        for (at, &place) in (start..rows).zip(places.as_flattened()) {
+            sorted[place as usize] = entry(keys[at] - low, at);
+        }
+    }
+}
+
+/// The sums of terms beside each sorted row. A row changes only its own class's term, so the cost
+/// does not grow with the classes. Each side is summed from its own end, which keeps a light side
+/// clear of the heavy side's rounding.
+#[inline(always)]
+pub fn class_terms<S: Simd>(
+    simd: S,
+    stats: &Statistics,
+    sorted: &[u64],
+    running: &mut Vec<i64>,
+    cuts: &mut Cuts,
+) {
+    let (rows, [lefts, rights]) = (sorted.len(), &mut cuts.terms);
+    running.clear();
+    running.resize(stats.totals.len(), 0);
+    // Until the terms replace them: the row's weight, its class's up to it, and its class's total.
+    let outs = cuts.cells.iter_mut().zip(&mut cuts.sums).zip(rights.iter_mut());
+    for (&entry, ((own, so_far), total)) in sorted.iter().zip(outs) {
+        let class = stats.classes[position(entry)] as usize;
+        *own = stats.cells[position(entry)] >> stats.row_bits;
+        running[class] += *own;
+        (*so_far, *total) = (running[class], f64::from_bits(stats.totals[class] as u64));
+    }
+    let weights = vectors(&mut cuts.cells, rows).zip(vectors(&mut cuts.sums, rows));
+    for ((own, so_far), (left, right)) in
+        weights.zip(vectors(lefts, rows).zip(vectors(rights, rows)))
+    {
+        let own = to_floats(i64x8::load_array(simd, *own));
+        let so_far = to_floats(i64x8::load_array(simd, *so_far));
+        let rest = to_floats(f64x8::load_array(simd, *right).bitcast()) - so_far;
+        *left = *(term(simd, stats.is_entropy(), so_far)
+            - term(simd, stats.is_entropy(), so_far - own));
+        *right =
+            *(term(simd, stats.is_entropy(), rest + own) - term(simd, stats.is_entropy(), rest));
+    }
+    let (mut left_sum, mut right_sum) = (0.0, 0.0);
+    for (left, right) in lefts[..rows].iter_mut().zip(rights[..rows].iter_mut().rev()) {
+        left_sum += *left;
+        *left = left_sum;
+        right_sum += std::mem::replace(right, right_sum);
+    }
+}
