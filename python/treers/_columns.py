@@ -21,6 +21,8 @@ from ._values import (
 )
 
 _ADVICE = "each cell of the argument must be a string, a number, a date or a duration"
+# Python codes this much text sooner than a query engine starts.
+_FEW_ROWS = 1000
 
 
 class Numbers(NamedTuple):
@@ -119,6 +121,8 @@ def _read_pandas(series: Any, label: str, as_category: bool) -> Numbers | Coded:
 
 def _read_series(series: nw.Series[Any], label: str, as_category: bool) -> Numbers | Coded:
     dtype = series.dtype
+    if dtype == nw.String and len(series) <= _FEW_ROWS:
+        return _read_array(np.array(series.to_list(), object), label, as_category)
     declared = dtype in (nw.Categorical, nw.Enum)
     if declared or dtype == nw.String or (as_category and dtype.is_integer()):
         if series.implementation.is_pyarrow():
