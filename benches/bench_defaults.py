@@ -87,3 +87,18 @@ def test_large_tables(note, source, library, quick):
         pytest.skip("needs whole tables")
     loss, seconds = run(library, large(source))
     note(f"{source:<12}{library:<12}loss {loss:.4f} in {seconds:.1f} s")
+
+
+@pytest.mark.parametrize("source", ["flights", "dense", "fashion"])
+def test_time_to_lightgbms_loss(note, source, quick):
+    """The fewest rounds of the first shape that large tables race, and the time for those."""
+    if quick:
+        pytest.skip("needs whole tables")
+    table = large(source)
+    goal, allowed = run("lightgbm", table)
+    shape = {"learning_rate": 0.2, "max_depth": 5, "max_leaf_nodes": 32, "l2_regularization": 10}
+    model = treers.GradientBoostingClassifier(n_estimators=200, **shape).fit(table.X, table.y)
+    losses = np.array([real.loss(table, own) for own in model.staged_predict_proba(table.X_test)])
+    rounds = 1 + int(np.flatnonzero(losses <= goal)[0])
+    loss, seconds = run("treers", table, n_estimators=rounds, **shape)
+    note(f"{source:<12}{goal:.4f} in {allowed:.1f} s; treers {loss:.4f} in {seconds:.1f} s")

@@ -6,6 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::lanes::ln;
 
+/// The order of these is part of the file format.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Impurity {

@@ -31,8 +31,8 @@ pub fn gain_and_split(branches: &[u32], classes: &[u32]) -> Result<(f64, f64)> {
 pub fn variance_reduction(branches: &[u32], values: &[f64]) -> Result<f64> {
     let rows = grouped(branches, |row| row)?;
     let means = rows.chunk_by(|&a, &b| key(a) == key(b)).map(|rows| {
-        let each = rows.iter().map(|&row| Moments::of(values[position(row)], 1.0));
-        Moments { risk: 0.0, ..each.fold(Moments::default(), Moments::merge) }
+        let own = Moments::of_all(rows.iter().map(|&row| (values[position(row)], 1.0)));
+        (own.mean, own.weight)
     });
-    Ok(means.fold(Moments::default(), Moments::merge).variance())
+    Ok(Moments::of_all(means).variance())
 }

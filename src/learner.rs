@@ -1,5 +1,6 @@
 //! What an ensemble asks of a tree learner.
 
+use crate::data::Table;
 use crate::error::Result;
 use crate::job::Job;
 use crate::model::Tree;
@@ -9,6 +10,14 @@ pub enum Target<'a> {
     Classes(&'a [u32]),
     /// Row by row, if there are several targets.
     Values(&'a [f64]),
+}
+
+#[derive(Clone, Copy)]
+pub struct Rows<'a> {
+    pub table: &'a Table<'a>,
+    pub target: Target<'a>,
+    /// Positive, with a mean of 1.
+    pub weights: Option<&'a [f64]>,
 }
 
 /// The rows and columns that one tree is grown on.

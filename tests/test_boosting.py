@@ -1,5 +1,3 @@
-import json
-
 import numpy as np
 import pandas as pd
 import pytest
@@ -100,7 +98,7 @@ def test_friedmans_step_is_scikit_learns(loss):
 
 
 @every_loss
-def test_threads_and_shards_change_no_bit(loss, monkeypatch):
+def test_threads_and_shards_change_no_bit(loss):
     model, X, y = problem(loss, rows=30_000, subsample=0.7, max_features=0.8, n_estimators=3)
     X = np.column_stack([X, np.random.default_rng(0).integers(400, size=len(y))])
     model.set_params(categorical_features=[4])
@@ -111,15 +109,7 @@ def test_threads_and_shards_change_no_bit(loss, monkeypatch):
         return model.predict_raw(X), model.train_score_, model.feature_importances_
 
     results = [fit(threads) for threads in (1, 2, 3, 8)]
-    dumps = json.dumps
-    uneven = {"shards": [0, 3, 19_001]}
-
-    def dump(plan, **how):
-        plan["method"]["textbook"] |= uneven
-        return dumps(plan, **how)
-
-    monkeypatch.setattr(json, "dumps", dump)
-    for result in [*results[1:], fit(2)]:
+    for result in results[1:]:
         np.testing.assert_equal(result, results[0])
 
 

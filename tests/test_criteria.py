@@ -105,6 +105,22 @@ def test_nodes_are_scikit_learns(criterion, outputs, signs, seed):
     assert_allclose(*(path.impurities for path in paths))
 
 
+def test_a_median_that_runs_to_and_fro():
+    random, x = np.random.default_rng(0), np.arange(400)
+    y = np.where(x % 2, random.random(400) + (x > 333), np.where(x % 4, -1, 3))
+    X, weights = x[:, None], np.where(x % 2, 1e-3, 1)
+    model = DecisionTreeRegressor(criterion="absolute_error", max_depth=1, min_samples_leaf=30)
+    assert_best(model.fit(X, y, weights), X, y, weights, [x <= at for at in x])
+
+
+def test_an_outlier_does_not_loosen_a_constraint():
+    X = np.random.default_rng(0).normal(size=(500, 2))
+    y = np.where(np.arange(500) == 3, 1e12, X[:, 1] - 5 * X[:, 0])
+    options = {"monotonic_cst": [1, 0], "max_depth": 2, "min_samples_leaf": 20}
+    model = DecisionTreeRegressor(criterion="absolute_error", **options)
+    assert model.fit(X, y).feature_importances_[0] == 0
+
+
 def test_a_median_between_two_values():
     model = DecisionTreeRegressor(criterion="absolute_error").fit([[0]] * 4, [1, 2, 4, 1e9])
     assert model.predict([[0]]) == [3]

@@ -1,5 +1,6 @@
 """Programs written for scikit-learn run with the import changed, or are told what to write."""
 
+import datetime
 import inspect
 import pickle
 import re
@@ -153,3 +154,10 @@ def test_a_tree_takes_a_blank_figure_and_a_font_size():
     assert treers.plot_tree(STUMP).figure is not figure
     with pytest.raises(ValueError, match="fontsize"):
         treers.plot_tree(STUMP, fontsize="large")
+
+
+@pytest.mark.parametrize("labels", [[False, True], [datetime.date(2020, 1, day) for day in (1, 2)]])
+def test_labels_held_as_objects_are_scored(labels):
+    X, y = [[1], [2]], np.array(labels, object)
+    model = treers.AdaBoostClassifier().fit(X, y)
+    assert (model.score(X, y), *model.staged_score(X, y[[0, 0]])) == (1, 0.5)

@@ -14,6 +14,7 @@ SIGNS = {1: 1, 2: -1, 5: 1, 30: -1}
 MODELS = [
     t.DecisionTreeClassifier(),
     t.DecisionTreeClassifier(criterion="entropy", min_samples_leaf=3),
+    t.DecisionTreeClassifier(criterion="entropy", max_leaf_nodes=150),
     t.DecisionTreeRegressor(min_samples_leaf=2, monotonic_cst=SIGNS),
     t.DecisionTreeRegressor(criterion="poisson", max_bins=8),
     t.DecisionTreeRegressor(criterion="absolute_error", max_depth=9),
@@ -49,6 +50,7 @@ def test_the_model_is_the_dense_one(model, seed):
         y = np.argsort(np.argsort(y)) * (2 if seed < 2 else 4) // len(y)
     first, second = (clone(model).fit(own, y, weights) for own in (X, sparse.csr_array(X)))
     assert_same_trees(first, second)
+    assert_array_equal(first.feature_importances_, second.feature_importances_)
     assert_array_equal(first.predict_raw(X), second.predict_raw(sparse.csc_array(X)))
 
 

@@ -7,11 +7,10 @@ from typing import Any, Self
 
 import numpy as np
 
-from ._bagging import Wrapping, tree_parameter
 from ._cart import DecisionTreeClassifier, DecisionTreeRegressor
-from ._ensemble import TREE_COUNT
 from ._estimator import Fitted, view
-from ._parameters import RATE, check, draw_seed, one_of, parameter
+from ._members import Wrapping, tree_parameter
+from ._parameters import RATE, TREE_COUNT, check, draw_seed, one_of, parameter
 from ._progress import progress
 from ._single import Sampling, SingleTree, plan
 from ._staged import StagedClassifying, StagedRegressing
@@ -48,7 +47,7 @@ class AdaBoost(Wrapping):
         sampling = Sampling.everything(data)
         training = plan(tree._learner(data, sampling, False), data, sampling, "mean", self.n_jobs)
         with progress(self.verbose, type(self).__name__, self.n_estimators) as show:
-            model, stages = training.boost(json.dumps(params), show)
+            model, stages = training.adaboost(json.dumps(params), show)
         # As in scikit-learn, rounds that were not needed have a weight of 0 and an error of 1.
         unused = [[0.0, 1.0, 0.0]] * (self.n_estimators - len(stages))
         weights, errors, alphas = np.array(stages + unused).T

@@ -3,42 +3,13 @@
 from dataclasses import dataclass
 from typing import Any, ClassVar
 
-from sklearn.base import clone
-
 from ._cart import DecisionTreeClassifier, DecisionTreeRegressor
-from ._ensemble import TREE_COUNT, VOTING, Ensemble, Recipe, Repeating
+from ._ensemble import VOTING, Ensemble, Recipe
 from ._estimator import Classifying, Regressing
-from ._parameters import CLASS_WEIGHT, FLAG, NONE, Rule, parameter, share, whole
-from ._quinlan import C45Classifier, C50Classifier, ID3Classifier
+from ._members import Wrapping, tree_parameter
+from ._parameters import CLASS_WEIGHT, FLAG, TREE_COUNT, parameter, share, whole
 from ._single import SingleTree
 from ._values import Array
-
-_CLASSIFYING = (DecisionTreeClassifier, ID3Classifier, C45Classifier, C50Classifier)
-
-
-def tree_parameter(classifies: bool) -> Any:
-    kinds: tuple[Any, ...] = _CLASSIFYING if classifies else (DecisionTreeRegressor,)
-    rule = Rule(
-        f"a treers.{' or '.join(kind.__name__ for kind in kinds)} whose fit is not overridden",
-        lambda value: any(
-            isinstance(value, kind) and type(value).fit is kind.fit for kind in kinds
-        ),
-    )
-    return parameter(None, NONE | rule, positional=True)
-
-
-@dataclass(eq=False, repr=False)
-class Wrapping(Repeating):
-    """An ensemble of a tree that the caller may choose."""
-
-    estimator: SingleTree | None = tree_parameter(classifies=False)
-
-    def _wrapped(self, default: SingleTree) -> tuple[SingleTree, Any]:
-        """Return a copy of the tree, and the categorical columns: the tree's unless named here."""
-        tree = default if self.estimator is None else clone(self.estimator)
-        tree._check_member()
-        own = self.categorical_features
-        return tree, tree.categorical_features if isinstance(own, str | None) else own
 
 
 @dataclass(eq=False, repr=False)

@@ -1,6 +1,5 @@
 """Gradient boosting."""
 
-import json
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import partial
@@ -14,7 +13,6 @@ from ._advice import BOOSTING, BOOSTING_FIT, advising, objection
 from ._cart import DecisionTreeRegressor
 from ._core import Model, boost_gradients
 from ._dataset import Dataset, HoldOut, check_validation
-from ._ensemble import TREE_COUNT
 from ._estimator import Fitted, Seeded, view
 from ._parameters import (
     CALLABLE,
@@ -22,7 +20,9 @@ from ._parameters import (
     FLAG,
     NONE,
     RATE,
-    Rule,
+    TREE_COUNT,
+    Accepts,
+    as_json,
     check,
     check_more,
     columns_per_node,
@@ -39,7 +39,7 @@ from ._target import refuse
 from ._values import Array, Floats
 
 _AUTO = one_of("auto")
-_INSIDE = Rule("a number between 0 and 1", lambda v: number(0, 1).holds(v) and 0 < v < 1)
+_INSIDE = Accepts("a number between 0 and 1", lambda v: number(0, 1).holds(v) and 0 < v < 1)
 _LOSSES = ("squared_error", "absolute_error", "huber", "quantile", "poisson", "gamma", "tweedie")
 _TEXTBOOK = {
     "n_estimators": 100,
@@ -125,8 +125,8 @@ class GradientBoosting(Seeded):
             done = earlier.attributes["n_estimators_"]
             raise ValueError(f"warm_start needs n_estimators above the {done} rounds so far")
         check_validation(X_val, y_val, sample_weight_val)
-        share = self._choose(_TEXTBOOK, True)["validation_fraction"]
-        hold_out = HoldOut(share, seed) if X_val is None and self._holds_out() else None
+        fraction = self._choose(_TEXTBOOK, True)["validation_fraction"]
+        hold_out = HoldOut(fraction, seed) if X_val is None and self._holds_out() else None
         data = self._read_dataset(X, y, sample_weight, earlier=earlier, hold_out=hold_out)
         validation = (
             data.held_out if X_val is None else data.read_more(X_val, y_val, sample_weight_val)
@@ -164,8 +164,8 @@ class GradientBoosting(Seeded):
         done = earlier.attributes["n_estimators_"] if earlier else 0
         check_more(shapes[0]["n_estimators"], done)
         plans = [self._plan(shape, data, job.seed) for shape in shapes]
-        rules = [plans[0]["monotone"], plans[0]["interactions"]]
-        if earlier and rules != earlier.private["constraints"]:
+        constraints = [plans[0]["monotone"], plans[0]["interactions"]]
+        if earlier and constraints != earlier.private["constraints"]:
             raise ValueError("warm_start cannot change constraints, which earlier trees may break")
         race = _race.rules(size, job.validated, "learning_rate" in given, job.seed)
         plan = {
@@ -173,7 +173,7 @@ class GradientBoosting(Seeded):
             "method": {"race": race | {"shapes": plans}} if races else {"textbook": plans[0]},
             "n_jobs": self.n_jobs,
         }
-        text = json.dumps(plan, default=lambda value: value.item())
+        text = as_json(plan)
         total = 1 if races else shapes[0]["n_estimators"] - done
         with progress(self.verbose, type(self).__name__, total) as show:
             model, losses, picks = job.run(text, shapes[0]["max_bins"], show)
@@ -186,12 +186,9 @@ class GradientBoosting(Seeded):
         }
         for name, new in zip(("train_score_", "validation_score_"), losses, strict=True):
             before = earlier.attributes[name] if earlier else []
-            # Earlier rounds that had no such rows, or were raced, have no score.
-            before = before if len(before) == done else np.full(done if new else 0, np.nan)
-            after = new or np.full(rounds - done if len(before) else 0, np.nan)
-            attributes[name] = np.concatenate([before, after])
+            attributes[name] = _scores(before, new, done, rounds)
         return self._adopt(
-            Fitted(model, data.schema, attributes, {"seed": job.seed, "constraints": rules})
+            Fitted(model, data.schema, attributes, {"seed": job.seed, "constraints": constraints})
         )
 
     def _choose(self, automatic: dict[str, Any], validates: bool) -> dict[str, Any]:
@@ -239,6 +236,12 @@ class GradientBoosting(Seeded):
             bare, [0.0] * len(members), fitted.schema.width
         )
         return members.reshape(fitted.attributes["n_estimators_"], -1)
+
+
+def _scores(before: Any, new: list[float], done: int, rounds: int) -> Floats:
+    """Join the losses of the rounds `done` earlier to the new ones. Rounds without one get NaN."""
+    before = before if len(before) == done else np.full(done if new else 0, np.nan)
+    return np.concatenate([before, new or np.full(rounds - done if len(before) else 0, np.nan)])
 
 
 def _check_targets(loss: Any, power: float | None, data: Dataset) -> None:

@@ -8,18 +8,18 @@ from dataclasses import dataclass, replace
 from typing import Any, NamedTuple, Self
 
 import numpy as np
-from sklearn.base import clone
 from sklearn.metrics import accuracy_score, r2_score
 
 from . import _file
 from ._core import Model, Training, draw_sample, permute
 from ._dataset import Dataset, read_again
-from ._estimator import Fitted, Seeded, view
+from ._estimator import Fitted, view
+from ._members import Repeating
 from ._parameters import (
     CALLABLE,
     FLAG,
-    MOST_TREES,
     NONE,
+    TREE_COUNT,
     check,
     check_more,
     count_of,
@@ -33,7 +33,6 @@ from ._progress import progress
 from ._single import Sampling, SingleTree, plan
 from ._values import Array, Floats
 
-TREE_COUNT = whole(1, MOST_TREES)
 VOTING = one_of("soft", "hard")
 _MOST_DRAWS = 2_000_000_000
 
@@ -77,28 +76,6 @@ class Prepared(NamedTuple):
     earlier: Fitted | None
     training: Training
     seeds: list[int]
-
-
-class Repeating(Seeded):
-    """An estimator that fits copies of one tree, and is a sequence of them."""
-
-    @property
-    def estimator_(self) -> Any:
-        """An unfitted tree with the parameters that each of `estimators_` was grown with."""
-        return clone(self._fitted.private["tree"])
-
-    def __len__(self) -> int:
-        return len(self._fitted.model)
-
-    def __bool__(self) -> bool:
-        return True
-
-    def __getitem__(self, index: int) -> Any:
-        return self.estimators_[index]
-
-    def __iter__(self) -> Iterator[Any]:
-        members: list[Any] = self.estimators_
-        return iter(members)
 
 
 @dataclass(eq=False, repr=False)

@@ -236,12 +236,20 @@ def load(path: str | os.PathLike[str]) -> Any:
     return from_bytes(Path(path).read_bytes())
 
 
+def accuracy(y: Any, predicted: Array, sample_weight: Any) -> float:
+    codes, classes = read_labels(y, "y", len(predicted))
+    # scikit-learn takes no objects but text.
+    pair = classes[codes], predicted
+    plain = (each.astype(str) if each.dtype == object else each for each in pair)
+    return float(accuracy_score(*plain, sample_weight=sample_weight))
+
+
 class Classifying(ClassifierMixin, Estimator):  # type: ignore[misc]
     classes_: Array
     n_classes_: int
 
     def predict(self, X: Any) -> Array:
-        """Return the likeliest class of each row; of equally likely ones, the first."""
+        """Return the class of each row: the likeliest, or for C5.0 with costs the cheapest."""
         positions = self._fitted.model.classes(self._read(X), self.n_jobs)
         return self.classes_[positions]
 
@@ -255,12 +263,7 @@ class Classifying(ClassifierMixin, Estimator):  # type: ignore[misc]
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """Return the share of rows, by weight, whose class is predicted rightly."""
-        predicted = self.predict(X)
-        codes, classes = read_labels(y, "y", len(predicted))
-        pair = classes[codes], predicted
-        # scikit-learn takes no objects but text.
-        texts = (each.astype(str) if each.dtype == object else each for each in pair)
-        return float(accuracy_score(*texts, sample_weight=sample_weight))
+        return accuracy(y, self.predict(X), sample_weight)
 
     def predict_log_proba(self, X: Any) -> Floats:
         """Return the natural logarithm of `predict_proba`."""

@@ -59,7 +59,7 @@ def _encode(value: Any, attachments: list[bytes]) -> Any:
         # The model keeps the seeds that it drew; the generator is the caller's.
         return None
     if callable(value):
-        # A function that scores out-of-bag rows: that they were scored is what can be kept.
+        # A loss, or a function that scores out-of-bag rows: only that there was one can be kept.
         return True
     return {"tuple": each(value)} if isinstance(value, tuple) else each(value)
 

@@ -1,5 +1,6 @@
 """Parameters, each declared once: a dataclass field with its default and what it accepts."""
 
+import json
 import math
 import warnings
 from collections.abc import Callable, Collection, Mapping
@@ -9,68 +10,69 @@ from typing import Any
 
 import numpy as np
 
-MOST_TREES = 1_000_000
-
 
 @dataclass(frozen=True)
-class Rule:
+class Accepts:
     text: str
     holds: Callable[[Any], bool]
 
-    def __or__(self, other: "Rule") -> "Rule":
-        return Rule(f"{self.text} or {other.text}", lambda v: self.holds(v) or other.holds(v))
+    def __or__(self, other: "Accepts") -> "Accepts":
+        return Accepts(f"{self.text} or {other.text}", lambda v: self.holds(v) or other.holds(v))
 
 
 def is_whole(value: Any) -> bool:
     return isinstance(value, Integral) and not isinstance(value, bool)
 
 
-def one_of(*options: str | None) -> Rule:
+def one_of(*options: str | None) -> Accepts:
     text = " or ".join(map(repr, options))
-    return Rule(text, lambda value: isinstance(value, str | None) and value in options)
+    return Accepts(text, lambda value: isinstance(value, str | None) and value in options)
 
 
-def whole(least: int, most: int = 2**63 - 1) -> Rule:
+def whole(least: int, most: int = 2**63 - 1) -> Accepts:
     text = f"an integer from {least} " + ("up" if most == 2**63 - 1 else f"to {most}")
-    return Rule(text, lambda value: is_whole(value) and least <= value <= most)
+    return Accepts(text, lambda value: is_whole(value) and least <= value <= most)
 
 
-def number(least: float, most: float = math.inf) -> Rule:
+def number(least: float, most: float = math.inf) -> Accepts:
     text = f"a number from {least} " + ("up" if most == math.inf else f"to {most}")
-    return Rule(
+    return Accepts(
         text, lambda v: isinstance(v, Real) and least <= float(v) <= most and math.isfinite(v)
     )
 
 
-def share(most: float = math.inf) -> Rule:
+def share(most: float = math.inf) -> Accepts:
     text = "a float above 0" + ("" if most == math.inf else f" and up to {most}")
-    return Rule(text, lambda v: number(0, most).holds(v) and not isinstance(v, Integral) and v > 0)
+    return Accepts(
+        text, lambda v: number(0, most).holds(v) and not isinstance(v, Integral) and v > 0
+    )
 
 
 NONE = one_of(None)
-FLAG = Rule("True or False", lambda value: isinstance(value, bool | np.bool_))
-CALLABLE = Rule("a function", callable)
+TREE_COUNT = whole(1, 1_000_000)
+FLAG = Accepts("True or False", lambda value: isinstance(value, bool | np.bool_))
+CALLABLE = Accepts("a function", callable)
 SEED = (
     NONE
     | whole(0, 2**32 - 1)
-    | Rule(
+    | Accepts(
         "a NumPy generator", lambda v: isinstance(v, np.random.RandomState | np.random.Generator)
     )
 )
-COLLECTION = Rule(
+COLLECTION = Accepts(
     "a list", lambda value: isinstance(value, Collection) and not isinstance(value, str)
 )
 COLUMNS = one_of("from_dtype", None) | COLLECTION
-RATE = Rule(
+RATE = Accepts(
     "a number above 0 and up to 1e6", lambda value: number(0, 1e6).holds(value) and value > 0
 )
-CLASS_WEIGHT = one_of(None, "balanced") | Rule(
+CLASS_WEIGHT = one_of(None, "balanced") | Accepts(
     "a dict from classes to weights of 0 or more",
     lambda value: isinstance(value, Mapping) and all(map(number(0).holds, value.values())),
 )
 
 
-def parameter(default: Any, rule: Rule, positional: bool = False) -> Any:
+def parameter(default: Any, rule: Accepts, positional: bool = False) -> Any:
     return field(default=default, kw_only=not positional, metadata={"rule": rule})
 
 
@@ -84,6 +86,11 @@ def check(estimator: Any) -> None:
             )
         if is_dataclass(value):
             check(value)
+
+
+def as_json(settings: Any) -> str:
+    """Write settings for the core. They may hold NumPy's numbers."""
+    return json.dumps(settings, default=lambda value: value.item())
 
 
 def count_of(value: Any, total: int, rounding: Callable[[float], int] = math.floor) -> int:

@@ -15,7 +15,7 @@ from ._parameters import (
     COLLECTION,
     FLAG,
     NONE,
-    Rule,
+    Accepts,
     check,
     number,
     parameter,
@@ -26,8 +26,8 @@ from ._schema import Categories
 from ._single import Sampling, SingleTree, plan
 from ._values import Array
 
-_CONFIDENCE = Rule("a number from 1e-9 to 1", number(1e-9, 1).holds)
-_MIN_CASES = Rule("a number above 0", lambda value: number(0).holds(value) and value > 0)
+_CONFIDENCE = Accepts("a number from 1e-9 to 1", number(1e-9, 1).holds)
+_MIN_CASES = Accepts("a number above 0", lambda value: number(0).holds(value) and value > 0)
 # What the core takes for a setting that an estimator lacks.
 _UNUSED = {
     "max_depth": None,

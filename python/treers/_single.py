@@ -1,6 +1,5 @@
 """What single trees share, alone or as the tree of an ensemble."""
 
-import json
 from collections.abc import Mapping
 from copy import copy
 from dataclasses import dataclass
@@ -9,6 +8,7 @@ from typing import Any, NamedTuple
 from ._core import Training
 from ._dataset import Dataset
 from ._estimator import Estimator, Fitted
+from ._parameters import as_json
 from ._values import Array
 
 
@@ -36,7 +36,7 @@ def plan(
         "combine": combine,
         "n_jobs": n_jobs,
     }
-    return Training(data.rows(), json.dumps(settings, default=lambda value: value.item()))
+    return Training(data.rows(), as_json(settings))
 
 
 @dataclass(eq=False, repr=False)

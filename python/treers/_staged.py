@@ -7,9 +7,9 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
-from sklearn.metrics import accuracy_score, r2_score
+from sklearn.metrics import r2_score
 
-from ._estimator import Classifying, Regressing
+from ._estimator import Classifying, Regressing, accuracy
 from ._parameters import CLASS_WEIGHT, parameter
 from ._values import Array, Floats
 
@@ -41,8 +41,7 @@ class StagedClassifying(Classifying):
 
     def staged_score(self, X: Any, y: Any, sample_weight: Any = None) -> Iterator[float]:
         """Yield the accuracy after each round."""
-        stages = self.staged_predict(X)
-        return (accuracy_score(y, stage, sample_weight=sample_weight) for stage in stages)
+        return (accuracy(y, stage, sample_weight) for stage in self.staged_predict(X))
 
 
 class StagedRegressing(Regressing):

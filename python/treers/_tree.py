@@ -39,7 +39,7 @@ class Tree:
     n_node_samples: Array = _array("n_node_samples", "Distinct rows, or a blend's rounded weight.")
     weighted_n_node_samples: Array = _array("weighted_n_node_samples", "Their weight.")
     impurity: Array = _array("impurity", "By the criterion that the tree was grown with.")
-    value: Array = _array("value", "A row of class shares, or of one mean.")
+    value: Array = _array("value", "A row of class shares, or a value for each target.")
     _supports: Array = _array("supports", "The weight behind each leaf of a tree that blends.")
 
     def __init__(self, model: Model, index: int, schema: Schema) -> None:

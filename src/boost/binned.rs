@@ -35,7 +35,7 @@ impl Panel {
     }
 }
 
-pub enum Bins<'a> {
+pub enum ColumnBins<'a> {
     Narrow(&'a [u8]),
     Wide(&'a [u16]),
     /// The rows that are not in the bin of zero, with their bins.
@@ -99,13 +99,13 @@ impl Binned {
                 |print: &mut u64, bin: u64| *print = print.wrapping_add(key.wrapping_mul(bin));
             add(&mut zeros, zero + 1);
             match self.column(binning, at) {
-                Bins::Narrow(bins) => {
+                ColumnBins::Narrow(bins) => {
                     prints.iter_mut().zip(bins).for_each(|(own, &bin)| add(own, bin.into()))
                 }
-                Bins::Wide(bins) => {
+                ColumnBins::Wide(bins) => {
                     prints.iter_mut().zip(bins).for_each(|(own, &bin)| add(own, bin.into()))
                 }
-                Bins::Thin(entries) => entries.iter().for_each(|&(row, bin)| {
+                ColumnBins::Thin(entries) => entries.iter().for_each(|&(row, bin)| {
                     add(&mut prints[row as usize], u64::from(bin).wrapping_sub(zero))
                 }),
             }
@@ -114,17 +114,17 @@ impl Binned {
         Ok(prints)
     }
 
-    pub fn column(&self, binning: &Binning, column: usize) -> Bins<'_> {
+    pub fn column(&self, binning: &Binning, column: usize) -> ColumnBins<'_> {
         if let Some(group) = binning.thin.iter().position(|group| group.contains(&column)) {
-            return Bins::Thin(self.thin[group].column(column - binning.thin[group].start));
+            return ColumnBins::Thin(self.thin[group].column(column - binning.thin[group].start));
         }
         let panel = binning.panels.partition_point(|panel| panel.columns.end <= column);
         let at = column - binning.panels[panel].columns.start;
         match &self.panels[panel] {
             Panel::Narrow { by_column, .. } => {
-                Bins::Narrow(&by_column[at * self.rows..][..self.rows])
+                ColumnBins::Narrow(&by_column[at * self.rows..][..self.rows])
             }
-            Panel::Wide(bins) => Bins::Wide(bins),
+            Panel::Wide(bins) => ColumnBins::Wide(bins),
         }
     }
 }

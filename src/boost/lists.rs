@@ -6,7 +6,7 @@ use fearless_simd::prelude::*;
 use fearless_simd::{dispatch, mask32x16, u8x16, u32x16};
 use serde::{Deserialize, Serialize};
 
-use super::binned::{Binned, Bins};
+use super::binned::{Binned, ColumnBins};
 use super::binning::Binning;
 use crate::error::Result;
 use crate::lanes::LEVEL;
@@ -15,7 +15,7 @@ use crate::memory::zeroed;
 /// A test on bins.
 #[derive(Clone, Serialize, Deserialize)]
 pub enum Rule {
-    /// Bins above this one go right.
+    /// ColumnBins above this one go right.
     Cut(u32),
     /// The bins that part from the missing values, and the leaf's other bins.
     Subset(Vec<u32>, Vec<u32>),
@@ -101,14 +101,14 @@ impl Lists {
         assert!(self.end <= binned.rows);
         let sides = &self.sides[..];
         let lefts = dispatch!(*LEVEL, simd => match binned.column(binning, split.column) {
-            Bins::Narrow(bins) => {
+            ColumnBins::Narrow(bins) => {
                 let sides = &sides[..256];
                 // SAFETY: `reset` lists only rows under `end`, and `partition` only reorders them.
                 let bin = |row: usize| unsafe { *bins.get_unchecked(row) };
                 partition(simd, rows, spare, |row| sides[usize::from(bin(row))])
             }
-            Bins::Wide(bins) => partition(simd, rows, spare, |row| sides[usize::from(bins[row])]),
-            Bins::Thin(entries) => {
+            ColumnBins::Wide(bins) => partition(simd, rows, spare, |row| sides[usize::from(bins[row])]),
+            ColumnBins::Thin(entries) => {
                 let zero = sides[binning.columns[split.column].zero()];
                 let strays = &mut self.strays[..];
                 for &(row, bin) in entries {

@@ -24,13 +24,13 @@ mod scored;
 mod shard;
 mod shards;
 mod stored;
+mod textbook;
 mod thin;
 mod thin_search;
 
 use std::sync::Arc;
 
 use binning::{Binning, Column};
-use booster::Booster;
 use lists::Rule;
 pub use loss::Loss;
 pub use race::{Pick, Race};
@@ -38,11 +38,10 @@ use scan::Search;
 use serde::Deserialize;
 use shards::{Setting, Shards};
 
-use crate::data::Table;
 use crate::error::{Error, Result};
 use crate::impurity::Impurity;
 use crate::job::Job;
-use crate::learner::Target;
+use crate::learner::Rows;
 use crate::model::{Combine, Model, Schema, Tree};
 use crate::predict::Predictor;
 
@@ -77,9 +76,6 @@ pub struct Params {
     #[serde(default)]
     pub search: Search,
     pub seed: u64,
-    /// The first row of each shard. By default there is about one for each thread.
-    #[serde(default)]
-    pub shards: Option<Vec<usize>>,
 }
 
 impl Params {
@@ -98,14 +94,6 @@ impl Params {
 
 /// From targets and raw scores to each row's loss, gradient and hessian.
 pub type CustomLoss<'a> = &'a (dyn Fn(&[f64], &[f64]) -> Result<[Vec<f64>; 3]> + Sync);
-
-#[derive(Clone, Copy)]
-pub struct Rows<'a> {
-    pub table: &'a Table<'a>,
-    pub target: Target<'a>,
-    /// Positive, with a mean of 1.
-    pub weights: Option<&'a [f64]>,
-}
 
 /// Rows that are here.
 pub struct Local<'a> {
@@ -172,16 +160,13 @@ pub fn fit(task: &Task, local: &Local, method: &Method, job: &Job) -> Result<Fit
     } else {
         job.threads.div_ceil(folds.max(1))
     };
-    let shard = |rows: &Rows, starts: Option<&Vec<usize>>| {
-        let len = rows.table.shape().0;
-        let count = if task.is_shared() { (len / LEAST_SHARD_ROWS).clamp(1, threads) } else { 1 };
-        let even = (0..count).map(|at| at * len / count).collect();
+    let shard = |rows: &Rows| {
+        let most = if task.is_shared() { threads } else { 1 };
         let setting = Setting { loss: params.loss, weighted: rows.weights.is_some(), binning, job };
-        Shards::here(rows, starts.unwrap_or(&even), setting)
+        Shards::here(rows, (rows.table.shape().0 / LEAST_SHARD_ROWS).clamp(1, most), setting)
     };
-    let training =
-        shard(&local.training, params.shards.as_ref().filter(|_| binning.thin.is_empty()))?;
-    let validation = local.validation.map(|rows| shard(&rows, None)).transpose()?;
+    let (training, validation) =
+        (shard(&local.training)?, local.validation.as_ref().map(shard).transpose()?);
     run(task, method, Some(local), training, validation)
 }
 
@@ -196,9 +181,14 @@ pub fn fit_away(
     job: &Job,
 ) -> Result<Fitted> {
     check_rows(sets.first().map_or(0, |set| set.0))?;
-    let (link, loss) = (&remote::Link::new(exchange), method.params().loss);
+    let (channel, loss) = (&remote::Channel::new(exchange), method.params().loss);
     let shards = |set: usize| {
-        Shards::away(link, set, sets[set].0, Setting { loss, weighted: sets[set].1, binning, job })
+        Shards::away(
+            channel,
+            set,
+            sets[set].0,
+            Setting { loss, weighted: sets[set].1, binning, job },
+        )
     };
     run(
         &Task { schema, custom: None },
@@ -223,54 +213,8 @@ fn run<'a>(
     training: Shards<'a>,
     validation: Option<Shards<'a>>,
 ) -> Result<Fitted> {
-    let job = training.setting.job;
-    let params = match method {
-        Method::Textbook(params) => params,
-        Method::Race(race) => return race::run(task, race, training, validation),
-    };
-    let mut booster = Booster::new(task, params, 0, training, validation)?;
-    // A first round is always kept, since a model needs a tree.
-    let mut best = local.map_or(Ok(f64::INFINITY), |local| resume(&mut booster, local, job))?;
-    let (outputs, done) = (booster.base.len(), booster.rounds);
-    let mut kept = done;
-    while booster.rounds < params.n_estimators {
-        booster.add_round()?;
-        job.advance(1.0);
-        match (booster.losses[1].last(), params.patience) {
-            (Some(&loss), Some(patience)) if loss >= best && kept > 0 => {
-                if booster.rounds - kept >= patience {
-                    break;
-                }
-            }
-            (loss, _) => (kept, best) = (booster.rounds, *loss.unwrap_or(&best)),
-        }
+    match method {
+        Method::Textbook(params) => textbook::run(task, params, local, training, validation),
+        Method::Race(race) => race::run(task, race, training, validation),
     }
-    let Booster { base, mut trees, mut losses, .. } = booster;
-    trees.truncate(kept * outputs);
-    losses.iter_mut().for_each(|losses| losses.truncate(kept - done));
-    Ok(Fitted { model: task.model(params, base, trees), losses, picks: Vec::new() })
-}
-
-/// Starts from any earlier model's trees and scores. Returns its validation loss.
-fn resume(booster: &mut Booster, local: &Local, job: &Job) -> Result<f64> {
-    let Some(earlier) = local.earlier else { return Ok(f64::INFINITY) };
-    match &earlier.model.combine {
-        Combine::Sum { base, link }
-            if base.len() == booster.base.len() && *link == booster.loss.loss.link() =>
-        {
-            booster.base.clone_from(base)
-        }
-        _ => {
-            return Err(Error::Input(
-                "warm_start cannot change to a loss with another link".into(),
-            ));
-        }
-    }
-    booster.trees.clone_from(&earlier.model.trees);
-    booster.rounds = booster.trees.len() / booster.base.len();
-    let training = (&mut booster.training, local.training);
-    for (scored, rows) in booster.validation.iter_mut().zip(local.validation).chain([training]) {
-        scored.shards.set_scores(&earlier.raw(rows.table, job)?);
-    }
-    Ok(booster.assess()?[1].unwrap_or(f64::INFINITY))
 }

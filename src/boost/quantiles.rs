@@ -16,7 +16,7 @@ const WEIGHT_SCALE: f64 = (1u64 << 34) as f64;
 type Tally = Vec<u64>;
 
 #[derive(Clone, Serialize, Deserialize)]
-pub struct Search {
+pub struct Descent {
     quantile: f64,
     /// The bytes found so far.
     found: u32,
@@ -24,7 +24,7 @@ pub struct Search {
     leaves: Vec<(u64, u64)>,
 }
 
-impl Search {
+impl Descent {
     pub fn new(leaves: usize, quantile: f64) -> Self {
         Self { quantile, found: 0, leaves: vec![(0, 0); leaves] }
     }
@@ -79,7 +79,7 @@ impl Candidates {
         leaves.collect::<Result<_>>().map(Self)
     }
 
-    pub fn tally(&mut self, search: &Search) -> Result<Tally> {
+    pub fn tally(&mut self, search: &Descent) -> Result<Tally> {
         let mut tally: Tally = zeroed(256 * self.0.len())?;
         let shift = 56 - 8 * search.found;
         for ((rows, tally), &(prefix, _)) in

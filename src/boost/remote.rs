@@ -20,7 +20,7 @@ use super::folds::Selection;
 use super::histogram::{self, Cell, Grid};
 use super::lists::Split;
 use super::loss::Scaled;
-use super::quantiles::{Candidates, Search};
+use super::quantiles::{Candidates, Descent};
 use super::shard::{Measure, Order, Shard};
 use super::stored::Stored;
 use super::{Rows, copies};
@@ -49,7 +49,7 @@ pub enum Command<'a> {
     Sightings(usize),
     Differentiate(Scaled),
     LeafSums(Measure<'a>),
-    Tally(Measure<'a>, Cow<'a, Search>),
+    Tally(Measure<'a>, Cow<'a, Descent>),
     /// Apply splits in turn, and then sum some leaves.
     Step {
         splits: Vec<Split>,
@@ -63,7 +63,7 @@ pub enum Command<'a> {
 pub type Exchange<'a> = &'a (dyn Fn(&[u8], &mut dyn FnMut(&[u8])) -> Result<()> + Sync);
 
 /// The driver's end.
-pub struct Link<'a> {
+pub struct Channel<'a> {
     exchange: Exchange<'a>,
     /// The commands that wait for a question, and the number of sets made.
     state: Mutex<(Vec<u8>, usize)>,
@@ -96,7 +96,7 @@ fn extend<T: Pod + Add<Output = T>>(mut sums: Vec<T>, part: &[u8]) -> Vec<T> {
     sums
 }
 
-impl<'a> Link<'a> {
+impl<'a> Channel<'a> {
     pub fn new(exchange: Exchange<'a>) -> Self {
         Self { exchange, state: Mutex::new((Vec::new(), FIRST_FREE_SET)) }
     }

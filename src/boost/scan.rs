@@ -227,9 +227,9 @@ impl Scan<'_> {
         let mut order = Vec::with_capacity(cells.len());
         order.extend(present.map(|bin| {
             let [gradient, hessian] = grid.sums(own(bin));
-            let thin = gradient.abs() + hessian * per_hessian < least;
+            let rare = gradient.abs() + hessian * per_hessian < least;
             let [gradient, hessian] =
-                if thin { grid.sums(self.total) } else { [gradient, hessian] };
+                if rare { grid.sums(self.total) } else { [gradient, hessian] };
             // The low bits of the ratio make room for the bin, so that one integer sorts both.
             crate::data::ordered((gradient + mean * brake) / (hessian + brake).max(1.0)) & !0xFFFF
                 | bin as u64

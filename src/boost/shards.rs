@@ -11,8 +11,8 @@ use super::folds::Selection;
 use super::histogram::{self, Cell, Grid};
 use super::lists::Split;
 use super::loss::{Loss, Scaled};
-use super::quantiles::{Candidates, Search};
-use super::remote::{self, Command, Link};
+use super::quantiles::{Candidates, Descent};
+use super::remote::{self, Channel, Command};
 use super::shard::{Measure, Order, Shard};
 use super::stored::{Stored, Survey};
 use super::{Rows, copies};
@@ -38,7 +38,7 @@ pub struct Shards<'a> {
     /// Empty if the shards are away.
     pub each: Vec<Shard>,
     /// If so, the way to them and the number of their set.
-    away: Option<(&'a Link<'a>, usize)>,
+    away: Option<(&'a Channel<'a>, usize)>,
     /// The latest histograms of all shards but the first, which writes straight to the grower's.
     pub others: Vec<Vec<Cell>>,
     scratch: Vec<Spares<histogram::Scratch>>,
@@ -52,19 +52,18 @@ pub struct Step {
 }
 
 impl<'a> Shards<'a> {
-    /// `starts` are the shards' first rows, rising from 0.
-    pub fn here(rows: &Rows, starts: &[usize], setting: Setting<'a>) -> Result<Self> {
+    pub fn here(rows: &Rows, count: usize, setting: Setting<'a>) -> Result<Self> {
         let (len, Setting { binning, job, .. }) = (rows.table.shape().0, setting);
-        let ranges = starts.iter().zip(starts[1..].iter().chain([&len])).map(|(&a, &b)| a..b);
+        let ranges = (0..count).map(|at| at * len / count..(at + 1) * len / count);
         Self::of(
             job.map(ranges, |range| Stored::new(rows, range, 0, binning, job).map(Arc::new))?,
             setting,
         )
     }
 
-    pub fn away(link: &'a Link, set: usize, rows: usize, setting: Setting<'a>) -> Self {
+    pub fn away(channel: &'a Channel, set: usize, rows: usize, setting: Setting<'a>) -> Self {
         let (each, others, scratch) = Default::default();
-        Self { setting, rows, each, away: Some((link, set)), others, scratch }
+        Self { setting, rows, each, away: Some((channel, set)), others, scratch }
     }
 
     fn of(stored: Vec<Arc<Stored>>, setting: Setting<'a>) -> Result<Self> {
@@ -87,15 +86,15 @@ impl<'a> Shards<'a> {
         self.away.is_some()
     }
 
-    fn make_away(&self, link: &'a Link, rows: usize, command: &Command) -> Result<Self> {
-        let set = link.new_set();
-        link.tell(set, command).map(|()| Self::away(link, set, rows, self.setting))
+    fn make_away(&self, channel: &'a Channel, rows: usize, command: &Command) -> Result<Self> {
+        let set = channel.new_set();
+        channel.tell(set, command).map(|()| Self::away(channel, set, rows, self.setting))
     }
 
     /// The same rows, with scores of their own.
     pub fn again(&self) -> Result<Self> {
         match self.away {
-            Some((link, set)) => self.make_away(link, self.rows, &Command::Again(set)),
+            Some((channel, set)) => self.make_away(channel, self.rows, &Command::Again(set)),
             None => {
                 Self::of(self.each.iter().map(|shard| shard.stored.clone()).collect(), self.setting)
             }
@@ -109,9 +108,9 @@ impl<'a> Shards<'a> {
             before.insert(survey.first, totals.clone());
             totals.iter_mut().zip(survey.classes).for_each(|(total, own)| *total += own);
         }
-        if let Some((link, from)) = self.away {
+        if let Some((channel, from)) = self.away {
             let command = Command::Select { from, selection, before, totals };
-            let mut part = self.make_away(link, 0, &command)?;
+            let mut part = self.make_away(channel, 0, &command)?;
             part.rows = part.surveys()?.iter().flat_map(|own| &own.classes).sum::<u64>() as usize;
             return Ok(part);
         }
@@ -126,7 +125,7 @@ impl<'a> Shards<'a> {
     pub fn has_copies(&mut self) -> Result<bool> {
         let (binning, stride) = (self.setting.binning, copies::stride(self.rows));
         let sightings = match self.away {
-            Some((link, set)) => link.list(set, &Command::Sightings(stride))?,
+            Some((channel, set)) => channel.list(set, &Command::Sightings(stride))?,
             None => self.map(|shard| copies::sightings(&shard.stored, binning, stride))?,
         };
         Ok(copies::are_copies(sightings.concat(), stride, copies::room(binning)))
@@ -136,7 +135,7 @@ impl<'a> Shards<'a> {
     pub fn surveys(&mut self) -> Result<Vec<Survey>> {
         let classes = self.setting.loss.classes();
         let mut surveys = match self.away {
-            Some((link, set)) => link.list(set, &Command::Survey(classes))?,
+            Some((channel, set)) => channel.list(set, &Command::Survey(classes))?,
             None => self.map(|shard| Ok(shard.stored.survey(classes)))?,
         };
         surveys.sort_by_key(|survey| survey.first);
@@ -146,7 +145,7 @@ impl<'a> Shards<'a> {
     pub fn order(&mut self, order: &Order) -> Result<()> {
         let binning = self.setting.binning;
         match self.away {
-            Some((link, set)) => link.tell(set, &Command::Obey(Cow::Borrowed(order))),
+            Some((channel, set)) => channel.tell(set, &Command::Obey(Cow::Borrowed(order))),
             None => self.map(|shard| shard.obey(order, binning)).map(drop),
         }
     }
@@ -173,7 +172,7 @@ impl<'a> Shards<'a> {
         work: impl Fn(&mut Shard) -> Result<Vec<Exact>> + Sync + Send,
     ) -> Result<Vec<f64>> {
         let parts = match self.away {
-            Some((link, set)) => vec![link.sum(set, &question)?],
+            Some((channel, set)) => vec![channel.sum(set, &question)?],
             None => self.map(work)?,
         };
         let sum =
@@ -203,11 +202,14 @@ impl<'a> Shards<'a> {
         quantile: f64,
     ) -> Result<Vec<f64>> {
         let mut candidates = self.map(|shard| Candidates::new(shard, &measure))?;
-        let mut search = Search::new(leaves, quantile);
+        let mut search = Descent::new(leaves, quantile);
         while !search.is_done() {
             let tallies = match self.away {
-                Some((link, set)) => {
-                    vec![link.sum(set, &Command::Tally(measure.clone(), Cow::Borrowed(&search)))?]
+                Some((channel, set)) => {
+                    vec![
+                        channel
+                            .sum(set, &Command::Tally(measure.clone(), Cow::Borrowed(&search)))?,
+                    ]
                 }
                 None => {
                     self.setting.job.map(&mut candidates, |candidates| candidates.tally(&search))?
@@ -222,17 +224,17 @@ impl<'a> Shards<'a> {
     /// [`Self::others`].
     pub fn step(&mut self, steps: &mut [Step], output: usize, grid: Grid) -> Result<()> {
         let Setting { binning, job, .. } = self.setting;
-        if let Some((link, set)) = self.away {
+        if let Some((channel, set)) = self.away {
             let splits = steps.iter().filter_map(|step| step.split.clone()).collect();
             let leaves: Vec<_> =
                 steps.iter().filter_map(|step| Some(step.sum.as_ref()?.0)).collect();
             if leaves.is_empty() {
-                return link.tell(set, &Command::Step { splits, leaves, output, grid });
+                return channel.tell(set, &Command::Step { splits, leaves, output, grid });
             }
             let mut outs: Vec<_> =
                 steps.iter_mut().flat_map(|step| &mut step.sum).map(|sum| &mut sum.1).collect();
             outs.iter_mut().for_each(|out| out.fill(Cell::default()));
-            return link.ask(set, &Command::Step { splits, leaves, output, grid }, |answer| {
+            return channel.ask(set, &Command::Step { splits, leaves, output, grid }, |answer| {
                 let parts = answer.chunks(binning.cells * size_of::<Cell>());
                 outs.iter_mut().zip(parts).for_each(|(out, part)| remote::add(out, part));
             });

@@ -63,7 +63,7 @@ fn add_losses(
     candidates: &[f64],
     changes: &mut [Loss],
 ) -> Result<()> {
-    let tree = grower.learner.finish(grown)?;
+    let tree = grower.learner.finish(grown, grower.job)?;
     let mut alphas = grown.weakest_links()?.0.into_iter();
     let (objective, mut summariser) = (grown.objective, Summariser::new(grown.objective)?);
     // For each node, the first candidate that makes it a leaf, and what it then predicts.

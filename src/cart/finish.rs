@@ -6,9 +6,13 @@ use super::summary::Summariser;
 use super::{Branch, Grown, Learner, Params, Rule};
 use crate::error::Result;
 use crate::impurity::Impurity;
+use crate::job::Job;
 use crate::memory::{collect, zeroed};
 use crate::model::{Builder, Cover, Leaf, Share, Step, Test, Tree};
 use crate::split::monotone::{UNBOUNDED, divide};
+
+/// Nodes or rows between checks for an interruption.
+const WORK_PER_CHECK: usize = 1 << 16;
 
 impl Grown<'_> {
     /// Every node's range of rows, depth first, with its split unless it is a leaf.
@@ -49,17 +53,20 @@ impl Learner<'_> {
         }
     }
 
-    pub(super) fn finish(&self, grown: &Grown) -> Result<Tree> {
+    pub(super) fn finish(&self, grown: &Grown, job: &Job) -> Result<Tree> {
         // In a loop of their own, the cache misses of these lookups overlap.
         let mut tests = collect(grown.branches.iter().map(|branch| self.test(branch)))?.into_iter();
         let mut builder = Builder::new(self.schema, 2 * grown.branches.len() as u32 + 1)?;
         let (mut summariser, summaries) =
-            (Summariser::new(grown.objective)?, self.summaries(grown)?);
+            (Summariser::new(grown.objective)?, self.summaries(grown, job)?);
         let mut bounded = summaries
             .chunks(1 + self.schema.outputs())
             .filter(|_| !self.params.monotone.is_empty());
         let mut gains: Vec<f64> = zeroed(self.schema.levels.len())?;
-        for (range, branch) in grown.nodes() {
+        for (at, (range, branch)) in grown.nodes().enumerate() {
+            if at % WORK_PER_CHECK == WORK_PER_CHECK - 1 {
+                job.check()?;
+            }
             let bounded = bounded.next();
             builder.add(&match branch.and_then(|branch| Some((branch, tests.next()?))) {
                 Some((&Branch { column, missing_right, gain, .. }, test)) => {
@@ -78,7 +85,7 @@ impl Learner<'_> {
     }
 
     /// See [`Builder::summarise`]. Values are held within the bounds of any constraints.
-    fn summaries(&self, grown: &Grown) -> Result<Vec<f64>> {
+    fn summaries(&self, grown: &Grown, job: &Job) -> Result<Vec<f64>> {
         let Params { monotone, impurity, .. } = self.params;
         if monotone.is_empty() && *impurity != Impurity::AbsoluteError {
             return Ok(Vec::new());
@@ -86,8 +93,12 @@ impl Learner<'_> {
         let (width, mut summariser) =
             (1 + self.schema.outputs(), Summariser::new(grown.objective)?);
         let mut all: Vec<f64> = zeroed((2 * grown.branches.len() + 1) * width)?;
-        let mut pending = vec![UNBOUNDED];
+        let (mut pending, mut work) = (vec![UNBOUNDED], 0);
         for ((range, branch), summary) in grown.nodes().zip(all.chunks_mut(width)) {
+            work += range.len() * width;
+            if work >= WORK_PER_CHECK {
+                work = job.check().map(|()| 0)?;
+            }
             let bounds = pending.pop().unwrap_or(UNBOUNDED);
             let (leaf, cover) = summariser.leaf(&grown.rows[range], self.scale)?;
             summary[0] = self.unscale(self.impurity(&leaf, cover));

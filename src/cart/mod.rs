@@ -194,6 +194,6 @@ impl Learn for Learner<'_> {
         if self.params.ccp_alpha.is_none_or(|alpha| alpha > 0.0) {
             grown.prune(alpha)?;
         }
-        Ok((self.finish(&grown)?, self.params.ccp_alpha.unwrap_or(self.unscale(alpha))))
+        Ok((self.finish(&grown, job)?, self.params.ccp_alpha.unwrap_or(self.unscale(alpha))))
     }
 }

@@ -41,7 +41,8 @@ pub fn apply<S: Simd>(
         }
     };
     let [start, middle, end] = [0, lefts, rows.len()].map(|at| (node.start + at) as u32);
-    let gain = if offer.gain > stats.tolerance { offer.gain * stats.unit } else { 0.0 };
+    let gain = stats.settle(offer.gain, keys, offer.cut);
+    let gain = if gain > stats.tolerance { gain * stats.unit } else { 0.0 };
     Branch { start, middle, end, column: offer.column as u32, rule, missing_right, gain }
 }
 

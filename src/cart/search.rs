@@ -169,6 +169,7 @@ impl Search<'_> {
         let mut random = (params.shuffle || wanted < available).then_some(random);
         let (mut asked, mut floor) = (0, BARRED);
         let cost = if question.presence.is_some() { rows.min(USUAL_STORED) } else { rows };
+        let cost = cost * stats.effort();
         if rows >= self.shared_rows && cost * wanted >= LEAST_SHARED_CELLS {
             let columns: Vec<_> = (0..wanted).map(|at| contest.draw(at, &mut random)).collect();
             let assess = |searcher: &mut Searcher, column| {
@@ -192,7 +193,7 @@ impl Search<'_> {
             asked = wanted;
         }
         // Any column that parts two rows does it perfectly, so those are asked one at a time.
-        let batch = if (3..=MOST_BATCHED_ROWS).contains(&rows) { BATCH } else { 1 };
+        let batch = if rows > 2 && cost <= MOST_BATCHED_ROWS { BATCH } else { 1 };
         while asked < available && floor < stats.risk {
             if asked >= wanted && floor > BARRED && !contest.winner.is_doubtful(stats) {
                 break;

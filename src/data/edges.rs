@@ -19,17 +19,6 @@ pub struct Edges {
     levels: Vec<Vec<Fan>>,
 }
 
-/// An integer in the same order as the float. NaN gives any key.
-#[inline(always)]
-pub fn ordered(value: f64) -> u64 {
-    let bits = (value + 0.0).to_bits();
-    bits ^ ((bits as i64 >> 63) as u64 | 1 << 63)
-}
-
-pub fn unordered(key: u64) -> f64 {
-    f64::from_bits(key ^ ((!key as i64 >> 63) as u64 | 1 << 63))
-}
-
 impl Edges {
     /// `values` rise, and none is NaN.
     pub fn new(values: Vec<f64>) -> Self {
@@ -85,6 +74,7 @@ impl Edges {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::data::{ordered, unordered};
 
     #[test]
     fn places_match_a_plain_search() {

@@ -1,5 +1,4 @@
-//! The caller's table, and its columns as ranks: made once per fit, so that no learner compares
-//! floats again.
+//! The caller's table, and its columns as ranks, which are made once per fit.
 
 mod bins;
 mod column;
@@ -13,9 +12,10 @@ mod table;
 
 pub(crate) use bins::{edges as bin_edges, midpoint};
 pub(crate) use column::{Keys, MOST_UNPOOLED_LEVELS, count_keys};
-pub(crate) use edges::{Edges, ordered, unordered};
+pub(crate) use edges::Edges;
 pub(crate) use presence::{Presence, by_row};
 pub use ranked::Ranked;
 pub(crate) use ranks::rank;
 pub(crate) use rows::{NodeRows, Row};
+pub(crate) use sort::{ordered, unordered};
 pub use table::{Sparse, Table, Values};

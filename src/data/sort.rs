@@ -19,6 +19,17 @@ pub fn position(entry: u64) -> usize {
     entry as u32 as usize
 }
 
+/// An integer in the same order as the float. NaN gives any key.
+#[inline(always)]
+pub fn ordered(value: f64) -> u64 {
+    let bits = (value + 0.0).to_bits();
+    bits ^ ((bits as i64 >> 63) as u64 | 1 << 63)
+}
+
+pub fn unordered(key: u64) -> f64 {
+    f64::from_bits(key ^ ((!key as i64 >> 63) as u64 | 1 << 63))
+}
+
 pub struct Sorter {
     pub entries: Vec<u64>,
     pub spare: Vec<u64>,

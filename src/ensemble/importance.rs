@@ -1,10 +1,9 @@
 //! Permutation importance on out-of-bag rows (Breiman 2001, section 10).
 
 use super::Bagger;
-use crate::data::Table;
 use crate::error::Result;
 use crate::job::Job;
-use crate::learner::Target;
+use crate::learner::{Rows, Target};
 use crate::memory::zeroed;
 use crate::model::{Leaf, Model, Tree};
 use crate::predict::blend::Blender;
@@ -14,7 +13,7 @@ use crate::random::Random;
 /// column is shuffled among them. The error is the share of wrong classes, or the squared error.
 pub fn out_of_bag(
     model: &Model,
-    (table, target, weights): (&Table, Target, Option<&[f64]>),
+    Rows { table, target, weights }: Rows,
     bagger: &Bagger,
     seeds: &[u64],
     job: &Job,

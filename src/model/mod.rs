@@ -4,6 +4,7 @@ mod arrays;
 mod builder;
 pub mod file;
 mod fork;
+mod leaf;
 mod rules;
 mod tree;
 
@@ -12,9 +13,10 @@ use std::sync::Arc;
 pub use arrays::NodeArrays;
 pub use builder::{Builder, Step};
 pub use fork::{Fork, LevelMap};
+pub use leaf::{Cover, Leaf, Share};
 pub use rules::{Condition, Requirement, Rule, RuleSet};
 use serde::{Deserialize, Serialize};
-pub use tree::{Cover, Leaf, Levels, Node, Share, Test, Tree};
+pub use tree::{Levels, Node, Test, Tree};
 
 use crate::error::{Error, Result};
 use crate::impurity::Impurity;
@@ -139,7 +141,7 @@ impl Model {
     }
 
     /// Roughly the tests that a row meets.
-    pub fn steps(&self) -> usize {
+    pub fn work_per_row(&self) -> usize {
         10 * self.trees.len() + self.rule_sets().iter().map(|set| set.rules.len()).sum::<usize>()
     }
 

@@ -8,7 +8,7 @@ use std::borrow::Cow;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Fork, Step};
+use super::{Cover, Fork, Leaf, Share, Step};
 use crate::error::Result;
 use crate::memory::{collect, zeroed};
 
@@ -131,88 +131,6 @@ pub enum Test<'a> {
     /// Values at or under the threshold go left.
     Threshold(f64),
     Subset(Levels<'a>),
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Share {
-    pub class: u32,
-    pub share: f64,
-}
-
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub enum Leaf<'a> {
-    Value(f64),
-    Class(u32),
-    /// The classes present, in rising order.
-    Shares(Cow<'a, [Share]>),
-    /// One for each of several targets.
-    Values(Cow<'a, [f64]>),
-}
-
-impl Leaf<'_> {
-    /// Adds the value, or the class shares, times `weight` to a row of outputs.
-    #[inline(always)]
-    pub fn add_to(&self, out: &mut [f64], weight: f64) {
-        match self {
-            Self::Value(value) => out[0] += weight * value,
-            Self::Values(values) => {
-                out.iter_mut().zip(&**values).for_each(|(out, value)| *out += weight * value)
-            }
-            Self::Class(class) => out[*class as usize] += weight,
-            Self::Shares(shares) => {
-                shares.iter().for_each(|s| out[s.class as usize] += weight * s.share)
-            }
-        }
-    }
-
-    /// Its value for each target.
-    pub fn values(&self) -> &[f64] {
-        match self {
-            Self::Value(value) => std::slice::from_ref(value),
-            Self::Values(values) => values,
-            Self::Class(_) | Self::Shares(_) => &[],
-        }
-    }
-
-    /// The classes present and their shares.
-    #[inline(always)]
-    pub fn shares(&self) -> impl Iterator<Item = (usize, f64)> {
-        let (whole, shares) = match self {
-            Self::Value(_) | Self::Values(_) => (None, &[][..]),
-            Self::Class(class) => (Some((*class as usize, 1.0)), &[][..]),
-            Self::Shares(shares) => (None, &shares[..]),
-        };
-        whole.into_iter().chain(shares.iter().map(|s| (s.class as usize, s.share)))
-    }
-
-    pub fn share(&self, class: usize) -> f64 {
-        self.shares().find(|share| share.0 == class).map_or(0.0, |share| share.1)
-    }
-
-    /// The likeliest class, the first of equals.
-    #[inline(always)]
-    pub fn favourite(&self) -> usize {
-        match self {
-            Self::Value(_) | Self::Values(_) => 0,
-            Self::Class(class) => *class as usize,
-            Self::Shares(shares) => {
-                let best = shares.iter().reduce(|a, b| if b.share > a.share { b } else { a });
-                best.map_or(0, |best| best.class as usize)
-            }
-        }
-    }
-}
-
-/// The training rows in a leaf. A split's are the sum of its leaves', so they are not stored.
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
-#[repr(C, packed(4))]
-pub struct Cover {
-    pub rows: u32,
-    #[serde(with = "super::file::amount")]
-    pub weight: f64,
-    /// Of a numeric target. That of classes follows from their shares.
-    #[serde(with = "super::file::amount")]
-    pub impurity: f64,
 }
 
 #[derive(Clone, Debug, Default)]

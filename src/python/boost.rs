@@ -1,18 +1,15 @@
 //! Gradient boosting, from Python.
 
-use std::sync::OnceLock;
-
 use numpy::prelude::*;
 use numpy::{PyArray1, PyReadonlyArray1};
 use pyo3::prelude::*;
 use serde::Deserialize;
 
-use super::call::Call;
+use super::call::{Call, Relay};
 use super::model::Model;
 use super::parse;
 use super::table::{BorrowedRows, Given};
-use crate::boost::{self, CustomLoss, Local, Method, Rows, Task};
-use crate::error::Error;
+use crate::boost::{self, CustomLoss, Local, Method, Task};
 use crate::model::Schema;
 
 #[derive(Deserialize)]
@@ -46,12 +43,12 @@ pub fn boost_gradients(
         BorrowedRows::new(py, &training)?,
         validation.map(|given| BorrowedRows::new(py, &given)).transpose()?,
     );
-    let (table, target, weights) = training.parts()?;
-    let held_out = validation.as_ref().map(BorrowedRows::parts).transpose()?;
-    let raised = &OnceLock::new();
+    let (table, held_out) =
+        (training.table()?, validation.as_ref().map(BorrowedRows::table).transpose()?);
+    let relay = &Relay::default();
     let custom = loss.map(|loss| {
         move |y: &[f64], raw: &[f64]| {
-            relay(raised, |py| {
+            relay.call(|py| {
                 let given =
                     loss.call1(py, (PyArray1::from_slice(py, y), PyArray1::from_slice(py, raw)))?;
                 let [loss, gradient, hessian]: [PyReadonlyArray1<f64>; 3] = given.extract(py)?;
@@ -61,12 +58,13 @@ pub fn boost_gradients(
     });
     let task = Task { schema, custom: custom.as_ref().map(|custom| custom as CustomLoss) };
     let local = Local {
-        training: Rows { table: &table, target, weights },
-        validation: held_out.as_ref().map(|&(ref table, target, weights)| Rows {
-            table,
-            target,
-            weights,
-        }),
+        training: training.rows(&table)?,
+        validation: validation
+            .iter()
+            .zip(&held_out)
+            .next()
+            .map(|(own, table)| own.rows(table))
+            .transpose()?,
         earlier: earlier.map(|earlier| &earlier.0),
     };
     // Threads meet at every split, so each tree must be worth sharing. In a race they seldom meet.
@@ -79,19 +77,5 @@ pub fn boost_gradients(
         progress: progress.as_ref(),
     };
     let fitted = call.run(py, |job| boost::fit(&task, &local, method, job));
-    if let Some(error) = raised.get() {
-        return Err(error.clone_ref(py));
-    }
-    fitted.map(hand_over)
-}
-
-/// Calls Python from the core. An exception stops the work, and is kept to be `raised` after it.
-pub fn relay<T>(
-    raised: &OnceLock<PyErr>,
-    call: impl FnOnce(Python) -> PyResult<T>,
-) -> Result<T, Error> {
-    Python::attach(call).map_err(|error| {
-        raised.get_or_init(|| error);
-        Error::Interrupted
-    })
+    relay.settle(fitted).map(hand_over)
 }

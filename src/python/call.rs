@@ -4,7 +4,7 @@ use std::sync::OnceLock;
 
 use pyo3::prelude::*;
 
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::job::{Job, Workers};
 
 pub struct Call<'a> {
@@ -26,16 +26,33 @@ impl Call<'_> {
         work: impl FnOnce(&Job) -> Result<T> + Send,
     ) -> PyResult<T> {
         let workers = Workers::new(self.n_jobs, self.steps)?;
-        let raised = OnceLock::new();
+        let relay = Relay::default();
         let poll = |done: f64| {
-            let outcome = Python::attach(|py| {
+            let report = |py: Python| {
                 py.check_signals()?;
                 self.progress.map(|progress| progress.call1(py, (done,)).map(drop)).transpose()
-            });
-            outcome.map_err(|error| raised.set(error)).is_ok()
+            };
+            relay.call(report).is_ok()
         };
         let result = py.detach(|| workers.run(&poll, work));
-        raised.into_inner().map_or(Ok(()), Err)?;
-        Ok(result?)
+        relay.settle(result.map_err(PyErr::from))
+    }
+}
+
+/// Calls Python from the core. An exception stops the work, and is kept to be raised after it.
+#[derive(Default)]
+pub struct Relay(OnceLock<PyErr>);
+
+impl Relay {
+    pub fn call<T>(&self, call: impl FnOnce(Python) -> PyResult<T>) -> Result<T> {
+        Python::attach(call).map_err(|error| {
+            self.0.get_or_init(|| error);
+            Error::Interrupted
+        })
+    }
+
+    /// The work's result, unless a call raised.
+    pub fn settle<T>(&self, result: PyResult<T>) -> PyResult<T> {
+        self.0.get().map_or(result, |error| Err(Python::attach(|py| error.clone_ref(py))))
     }
 }

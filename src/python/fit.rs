@@ -11,12 +11,12 @@ use super::call::Call;
 use super::model::Model;
 use super::parse;
 use super::table::{BorrowedRows, Given};
-use crate::data::{Ranked, Table};
+use crate::data::Ranked;
 use crate::ensemble::{Bagger, Sampling, adaboost, bagging, importance};
 use crate::error::{Error, Result};
 use crate::impurity::Impurity;
 use crate::job::Job;
-use crate::learner::{Learn, Target};
+use crate::learner::{Learn, Rows, Target};
 use crate::model::{self, Combine, Schema, Tree};
 use crate::{cart, quinlan};
 
@@ -45,23 +45,17 @@ pub struct Training {
     plan: Plan,
 }
 
-struct Inputs<'a> {
-    table: &'a Table<'a>,
-    target: Target<'a>,
-    weights: Option<&'a [f64]>,
-    bagger: &'a Bagger<'a>,
-}
-
 impl Training {
     fn run<T: Send>(
         &self,
         py: Python,
         trees: usize,
         progress: Option<&Py<PyAny>>,
-        work: impl FnOnce(Inputs, &Job) -> Result<T> + Send,
+        work: impl FnOnce(Rows, &Bagger, &Job) -> Result<T> + Send,
     ) -> PyResult<T> {
         let borrowed = BorrowedRows::new(py, &self.rows)?;
-        let (ref table, target, weights) = borrowed.parts()?;
+        let table = &borrowed.table()?;
+        let inputs @ Rows { target, weights, .. } = borrowed.rows(table)?;
         let labels = if let Target::Classes(labels) = target { labels } else { &[] };
         let (rows, columns) = table.shape();
         let asked = match &self.plan.learner {
@@ -72,7 +66,7 @@ impl Training {
         let call = Call { n_jobs: self.plan.n_jobs, steps: rows as f64 * per_row as f64, progress };
         call.run(py, |job| {
             let bagger = &Bagger::new(&self.plan.sampling, table.shape(), weights, labels)?;
-            work(Inputs { table, target, weights, bagger }, job)
+            work(inputs, bagger, job)
         })
     }
 
@@ -87,7 +81,7 @@ impl Training {
 
     fn cart<T>(
         &self,
-        inputs: &Inputs,
+        inputs: Rows,
         job: &Job,
         work: impl FnOnce(&cart::Learner) -> Result<T>,
     ) -> Result<T> {
@@ -100,7 +94,7 @@ impl Training {
 
     fn quinlan<T>(
         &self,
-        inputs: &Inputs,
+        inputs: Rows,
         job: &Job,
         work: impl FnOnce(&quinlan::Learner) -> Result<T>,
     ) -> Result<T> {
@@ -108,12 +102,12 @@ impl Training {
             return Err(Error::Input("the plan is not for Quinlan's learners".into()));
         };
         let data = Ranked::new(inputs.table, schema, None, true, job)?;
-        work(&quinlan::Learner::new(&data, schema, (inputs.target, inputs.weights), params, job)?)
+        work(&quinlan::Learner::new(&data, schema, inputs, params, job)?)
     }
 
     fn learn<T>(
         &self,
-        inputs: &Inputs,
+        inputs: Rows,
         job: &Job,
         work: impl FnOnce(&dyn Learn) -> Result<T>,
     ) -> Result<T> {
@@ -139,8 +133,8 @@ impl Training {
         earlier: Option<&Model>,
         progress: Option<Py<PyAny>>,
     ) -> PyResult<(Model, Vec<f64>)> {
-        let grown = self.run(py, seeds.len(), progress.as_ref(), |inputs, job| {
-            self.learn(&inputs, job, |learner| bagging::grow(learner, inputs.bagger, &seeds, job))
+        let grown = self.run(py, seeds.len(), progress.as_ref(), |inputs, bagger, job| {
+            self.learn(inputs, job, |learner| bagging::grow(learner, bagger, &seeds, job))
         })?;
         let (fresh, alphas): (Vec<_>, Vec<_>) = grown.into_iter().unzip();
         let earlier = earlier.iter().flat_map(|earlier| earlier.0.model.trees.iter().cloned());
@@ -148,16 +142,15 @@ impl Training {
     }
 
     /// AdaBoost's model, and each tree's weight, error and `ccp_alpha`.
-    fn boost(
+    fn adaboost(
         &self,
         py: Python,
         params: &str,
         progress: Option<Py<PyAny>>,
     ) -> PyResult<(Model, Vec<[f64; 3]>)> {
         let (params, schema) = (&parse(params)?, &self.plan.schema);
-        let stages = self.run(py, 1, progress.as_ref(), |inputs, job| {
-            let rows = (inputs.table, inputs.target, inputs.weights);
-            self.learn(&inputs, job, |learner| adaboost::fit(learner, rows, schema, params, job))
+        let stages = self.run(py, 1, progress.as_ref(), |inputs, _, job| {
+            self.learn(inputs, job, |learner| adaboost::fit(learner, inputs, schema, params, job))
         })?;
         let weights = stages.iter().map(|stage| stage.weight).collect();
         let combine = if schema.classes.is_none() {
@@ -172,18 +165,19 @@ impl Training {
 
     /// The model of one of Quinlan's learners, and the columns that winnowing left it.
     fn induce(&self, py: Python, progress: Option<Py<PyAny>>) -> PyResult<(Model, Vec<u32>)> {
-        let (combine, trees, columns) = self.run(py, 1, progress.as_ref(), |inputs, job| {
-            self.quinlan(&inputs, job, |learner| {
-                inputs.bagger.with_sample(0, |sample| learner.model(sample, job))
-            })
-        })?;
+        let (combine, trees, columns) =
+            self.run(py, 1, progress.as_ref(), |inputs, bagger, job| {
+                self.quinlan(inputs, job, |learner| {
+                    bagger.with_sample(0, |sample| learner.model(sample, job))
+                })
+            })?;
         Ok((self.model(combine, trees), columns))
     }
 
     fn pruning_path(&self, py: Python, seed: u64) -> PyResult<[Vec<f64>; 2]> {
-        self.run(py, 1, None, |inputs, job| {
-            self.cart(&inputs, job, |learner| {
-                inputs.bagger.with_sample(seed, |sample| learner.pruning_path(sample, job))
+        self.run(py, 1, None, |inputs, bagger, job| {
+            self.cart(inputs, job, |learner| {
+                bagger.with_sample(seed, |sample| learner.pruning_path(sample, job))
             })
         })
     }
@@ -194,8 +188,8 @@ impl Training {
         model: &Model,
         seeds: Vec<u64>,
     ) -> PyResult<Bound<'py, PyArray1<f64>>> {
-        let values = self.run(py, seeds.len(), None, |inputs, job| {
-            bagging::out_of_bag(&model.0, inputs.table, inputs.bagger, &seeds, job)
+        let values = self.run(py, seeds.len(), None, |inputs, bagger, job| {
+            bagging::out_of_bag(&model.0, inputs.table, bagger, &seeds, job)
         })?;
         Ok(values.into_pyarray(py))
     }
@@ -227,11 +221,12 @@ pub fn permute<'py>(
     n_jobs: Option<isize>,
 ) -> PyResult<Bound<'py, PyArray1<f64>>> {
     let (sampling, borrowed) = (parse(sampling)?, BorrowedRows::new(py, &rows)?);
-    let (ref table, target, weights) = borrowed.parts()?;
+    let table = &borrowed.table()?;
+    let rows = borrowed.rows(table)?;
     let rises =
         Call::quiet(n_jobs, 100.0 * (table.shape().0 * seeds.len()) as f64).run(py, |job| {
-            let bagger = Bagger::new(&sampling, table.shape(), weights, &[])?;
-            importance::out_of_bag(&model.0.model, (table, target, weights), &bagger, &seeds, job)
+            let bagger = Bagger::new(&sampling, table.shape(), rows.weights, &[])?;
+            importance::out_of_bag(&model.0.model, rows, &bagger, &seeds, job)
         })?;
     Ok(rises.into_pyarray(py))
 }

@@ -30,7 +30,7 @@ impl Model {
         let (py, borrowed) = (table.py(), Borrowed::new(table)?);
         let table = borrowed.table()?;
         let (rows, columns) = table.shape();
-        let steps = rows as f64 * (columns + self.0.model.steps()) as f64;
+        let steps = rows as f64 * (columns + self.0.model.work_per_row()) as f64;
         Call::quiet(n_jobs, steps).run(py, |job| question(&self.0, &table, job))
     }
 

@@ -1,17 +1,17 @@
 //! Boosting across processes, from Python, which carries the messages.
 
-use std::sync::{Arc, OnceLock};
+use std::sync::Arc;
 
 use numpy::prelude::*;
 use numpy::{PyArray1, PyReadonlyArray1};
 use pyo3::prelude::*;
 use pyo3::types::PyBytes;
 
-use super::boost::{Fitted, Plan, hand_over, relay};
-use super::call::Call;
+use super::boost::{Fitted, Plan, hand_over};
+use super::call::{Call, Relay};
 use super::parse;
 use super::table::{Borrowed, BorrowedRows, Given};
-use crate::boost::{self, Rows, binning, remote};
+use crate::boost::{self, binning, remote};
 use crate::data::sort::Sorter;
 
 type Census<'py> = (Bound<'py, PyArray1<f64>>, Bound<'py, PyArray1<u32>>);
@@ -87,8 +87,8 @@ impl Holder {
     ) -> PyResult<Self> {
         let (outputs, borrowed) =
             (parse::<Plan>(plan)?.method.params().loss.outputs(), BorrowedRows::new(py, &rows)?);
-        let (ref table, target, weights) = borrowed.parts()?;
-        let (rows, binning) = (Rows { table, target, weights }, Arc::new(binning(bins, total)?));
+        let table = &borrowed.table()?;
+        let (rows, binning) = (borrowed.rows(table)?, Arc::new(binning(bins, total)?));
         Call::quiet(Some(1), 0.0)
             .run(py, |job| remote::Holder::new(&rows, place, binning, outputs, job))
             .map(Self)
@@ -124,10 +124,10 @@ pub fn boost_away(
     exchange: Py<PyAny>,
     progress: Option<Py<PyAny>>,
 ) -> PyResult<Fitted> {
-    let (Plan { schema, method, .. }, raised) = (&parse(plan)?, &OnceLock::new());
+    let (Plan { schema, method, .. }, relay) = (&parse(plan)?, Relay::default());
     let binning = &binning(bins, sets.first().map_or(0, |set| set.0))?;
     let exchange = |message: &[u8], hear: &mut dyn FnMut(&[u8])| {
-        relay(raised, |py| {
+        relay.call(|py| {
             let answers: Vec<PyReadonlyArray1<u8>> =
                 exchange.call1(py, (PyBytes::new(py, message),))?.extract(py)?;
             answers.iter().try_for_each(|answer| Ok(answer.as_slice().map(&mut *hear)?))
@@ -137,6 +137,5 @@ pub fn boost_away(
     let call = Call { n_jobs: Some(1), steps: 0.0, progress: progress.as_ref() };
     let fitted =
         call.run(py, |job| boost::fit_away(schema, method, binning, &sets, &exchange, job));
-    raised.get().map_or(Ok(()), |error| Err(error.clone_ref(py)))?;
-    fitted.map(hand_over)
+    relay.settle(fitted).map(hand_over)
 }

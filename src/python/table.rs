@@ -8,7 +8,7 @@ use pyo3::prelude::*;
 use pyo3::types::PyList;
 
 use crate::data::{Sparse, Table, Values};
-use crate::learner::Target;
+use crate::learner::{Rows, Target};
 
 type Vector<'py, T> = PyReadonlyArray1<'py, T>;
 /// The shape, whether it is compressed by column, and SciPy's `indptr`, `indices` and `data`.
@@ -104,15 +104,17 @@ impl<'py> BorrowedRows<'py> {
         Ok(Self { table: Borrowed::new(table.bind(py))?, target, weights })
     }
 
-    pub fn parts(&self) -> PyResult<(Table<'_>, Target<'_>, Option<&[f64]>)> {
+    pub fn table(&self) -> PyResult<Table<'_>> {
+        self.table.table()
+    }
+
+    /// With its [`Self::table`], which the caller holds.
+    pub fn rows<'a>(&'a self, table: &'a Table) -> PyResult<Rows<'a>> {
         let target = match &self.target {
             Targets::Classes(labels) => Target::Classes(labels.as_slice()?),
             Targets::Values(values) => Target::Values(values.as_slice()?),
         };
-        Ok((
-            self.table.table()?,
-            target,
-            self.weights.as_ref().map(|weights| weights.as_slice()).transpose()?,
-        ))
+        let weights = self.weights.as_ref().map(|weights| weights.as_slice()).transpose()?;
+        Ok(Rows { table, target, weights })
     }
 }

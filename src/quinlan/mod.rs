@@ -32,7 +32,7 @@ use serde::Deserialize;
 use crate::data::Ranked;
 use crate::error::{Error, Result};
 use crate::job::{Job, Spares};
-use crate::learner::{Learn, Sample, Target};
+use crate::learner::{Learn, Rows, Sample, Target};
 use crate::memory::{collect, with_capacity, zeroed};
 use crate::model::{Combine, Schema, Tree};
 
@@ -51,7 +51,7 @@ impl Algorithm {
     }
 }
 
-/// What an algorithm has no use for is left at its default.
+/// Every algorithm gives them all, with those that it lacks switched off.
 #[derive(Clone, Debug, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Params {
@@ -105,7 +105,7 @@ impl<'a> Learner<'a> {
     pub fn new(
         data: &'a Ranked<'a>,
         schema: &'a Schema,
-        (target, weights): (Target<'a>, Option<&[f64]>),
+        Rows { target, weights, .. }: Rows<'a>,
         params: &'a Params,
         job: &Job,
     ) -> Result<Self> {

@@ -1,7 +1,8 @@
 //! Absolute error, whose best constant is a median and so is no function of sums.
 //!
 //! A node's rows are linked in order of their targets. Taking them out in the order of a column
-//! moves the median only a step or so each time, so all of a side's cuts cost one pass.
+//! moves the median only a step or so each time, so all of a side's cuts cost one pass. Where very
+//! uneven weights make it run to and fro, it is found in a Fenwick tree instead.
 
 use crate::data::sort::{key, position};
 use crate::data::{NodeRows, ordered};
@@ -11,6 +12,9 @@ use crate::memory::{collect, provide, zeroed};
 
 use super::cuts::BARRED;
 use super::monotone::Constraint;
+
+/// Steps of the median for each row, beyond which a tree is quicker.
+const MOST_STEPS: usize = 16;
 
 /// A weight, and a weighted sum of deviations.
 #[derive(Clone, Copy, Default, bytemuck::Zeroable)]
@@ -26,6 +30,40 @@ impl Sums {
     #[inline(always)]
     fn error(self, below: Self, median: f64) -> f64 {
         (self.1 - 2 * below.1) as f64 - median * (self.0 - 2 * below.0) as f64
+    }
+}
+
+/// Each place sums the ranks up to it, as many as its lowest bit says (Fenwick 1994).
+struct Fenwick(Vec<Sums>);
+
+impl Fenwick {
+    /// Of the ranks that are still linked.
+    #[cold]
+    fn new(links: &[[u32; 2]], items: &[Sums]) -> Result<Self> {
+        let (mut tree, mut rank) = (Self(zeroed(links.len())?), links[0][1] as usize);
+        while rank + 1 < links.len() {
+            tree.add(rank, items[rank], 1);
+            rank = links[rank][1] as usize;
+        }
+        Ok(tree)
+    }
+
+    fn add(&mut self, mut rank: usize, item: Sums, times: i64) {
+        while let Some(sums) = self.0.get_mut(rank) {
+            *sums = sums.plus(item, times);
+            rank += 1 << rank.trailing_zeros();
+        }
+    }
+
+    /// The rank at which the weight reaches `half`, and the sums before it.
+    fn find(&self, half: i64) -> (usize, Sums) {
+        let (mut rank, mut below) = (0, Sums::default());
+        for step in (0..=self.0.len().ilog2()).rev().map(|bit| 1 << bit) {
+            if let Some(&sums) = self.0.get(rank + step).filter(|sums| below.0 + sums.0 < half) {
+                (rank, below) = (rank + step, below.plus(sums, 1));
+            }
+        }
+        (rank + 1, below)
     }
 }
 
@@ -93,6 +131,12 @@ impl Medians {
         self.start.2.error(self.start.1, 0.0)
     }
 
+    /// The scaled gap between the quartiles.
+    pub fn spread(&self) -> f64 {
+        let len = self.order.len();
+        self.deviations[len - len / 4] - self.deviations[1 + len / 4]
+    }
+
     /// Takes out each of `rows` in turn. If that makes a cut, it reports the cut, and the error and
     /// the median of the rows that remain.
     #[inline(always)]
@@ -101,24 +145,31 @@ impl Medians {
         rows: impl Iterator<Item = (usize, Option<usize>)>,
         links: &mut [[u32; 2]],
         mut report: impl FnMut(usize, f64, f64),
-    ) {
+    ) -> Result<()> {
         links.iter_mut().zip(0u32..).for_each(|(link, at)| *link = [at.wrapping_sub(1), at + 1]);
         let (mut median, mut below, mut all) = self.start;
+        let (mut steps, mut tree) = (0, None::<Fenwick>);
         for (row, cut) in rows {
             let rank = self.ranks[row] as usize;
             let ([previous, next], item) = (links[rank], self.items[rank]);
             (links[previous as usize][1], links[next as usize][0]) = (next, previous);
             (all, below) = (all.plus(item, -1), below.plus(item, -i64::from(rank < median)));
             median = std::hint::select_unpredictable(rank == median, next as usize, median);
+            tree.iter_mut().for_each(|tree| tree.add(rank, item, -1));
             let Some(cut) = cut else { continue };
             let half = ((all.0 - self.slack + 1) / 2).max(1);
+            if let Some(tree) = &tree {
+                (median, below) = tree.find(half);
+            } else if steps > MOST_STEPS * links.len() {
+                tree = Some(Fenwick::new(links, &self.items)?);
+            }
             while below.0 >= half {
-                median = links[median][0] as usize;
+                (median, steps) = (links[median][0] as usize, steps + 1);
                 below = below.plus(self.items[median], -1);
             }
             while below.0 + self.items[median].0 < half {
                 below = below.plus(self.items[median], 1);
-                median = links[median][1] as usize;
+                (median, steps) = (links[median][1] as usize, steps + 1);
             }
             let through = below.0 + self.items[median].0;
             let even = 2 * through <= all.0 + self.slack && through < all.0;
@@ -126,6 +177,7 @@ impl Medians {
             let own = self.deviations[median];
             report(cut, all.error(below, own), (own + self.deviations[other]) / 2.0);
         }
+        Ok(())
     }
 
     /// Writes the gain of the cut after each of the `sorted` rows, unless the next has its key.
@@ -143,13 +195,12 @@ impl Medians {
         let forward = pairs.clone().map(|(pair, cut)| (position(pair[0]), cut));
         self.take_out(forward, links, |cut, error, median| {
             (gains[cut], rights[cut]) = (risk - error, median)
-        });
+        })?;
         let backward = pairs.rev().map(|(pair, cut)| (position(pair[1]), cut));
         self.take_out(backward, links, |cut, error, median| {
             let allowed = constraint.is_none_or(|own| own.allows(median, rights[cut]));
             gains[cut] = if allowed { gains[cut] - error } else { BARRED };
-        });
-        Ok(())
+        })
     }
 
     /// Each rank's level and sums, given each row's level.

@@ -6,6 +6,7 @@
 
 use fearless_simd::prelude::*;
 use fearless_simd::{f64x8, i64x8, u64x8};
+use smallvec::{SmallVec, smallvec};
 
 use super::medians::Medians;
 use super::monotone::{Bounds, Constraint};
@@ -124,7 +125,7 @@ impl Statistics {
         }
         self.tally(simd, rows, objective)?;
         match objective.classes {
-            None => self.centre(simd, rows),
+            None => self.squared_error(simd, rows),
             Some(classes) if classes > 2 && self.find_classes(rows, classes as usize)? > 2 => {
                 self.weigh_classes();
             }
@@ -171,6 +172,28 @@ impl Statistics {
             above = above.min(if key <= cut { u32::MAX } else { key });
         }
         (self.weight_of(left) as f64 * self.unit, above)
+    }
+
+    /// The gain of the cut that was scored at `gain`, to the same bits by whichever route. With
+    /// several classes, the routes add their terms in different orders.
+    #[inline(always)]
+    pub fn settle(&self, gain: f64, keys: &[u32], cut: u32) -> f64 {
+        if self.form != Form::Classes {
+            return gain;
+        }
+        let mut lefts: SmallVec<[i64; 32]> = smallvec![0; self.totals.len()];
+        let lefts = &mut lefts[..];
+        for ((&key, &class), cell) in keys[..self.rows].iter().zip(&self.classes).zip(&self.cells) {
+            lefts[class as usize] += i64::from(key <= cut) * (cell >> self.row_bits);
+        }
+        let rights = self.totals.iter().zip(&*lefts).map(|(total, left)| total - left);
+        self.risk - self.risk_of(lefts.iter().copied()) - self.risk_of(rights)
+    }
+
+    #[inline(always)]
+    fn risk_of(&self, classes: impl Iterator<Item = i64> + Clone) -> f64 {
+        classes.clone().sum::<i64>() as f64
+            * self.impurity.of_classes(classes.map(|own| own as f64))
     }
 
     pub fn is_half_or_more(&self, weight: i64) -> bool {
@@ -336,7 +359,7 @@ impl Statistics {
 
     #[inline(always)]
     fn assess(&mut self, totals: impl Iterator<Item = i64> + Clone) {
-        self.risk = self.weight as f64 * self.impurity.of_classes(totals.map(|total| total as f64));
+        self.risk = self.risk_of(totals);
         // Sums of terms are as large as the weight, however small the risk, and round accordingly.
         let terms = match self.form {
             _ if self.is_entropy() => 64.0,

@@ -26,7 +26,7 @@ impl Statistics {
 
     /// Squared error: weighted deviations from the mean.
     #[inline(always)]
-    pub(super) fn centre<S: Simd>(&mut self, simd: S, rows: &NodeRows) {
+    pub(super) fn squared_error<S: Simd>(&mut self, simd: S, rows: &NodeRows) {
         let (first, weight) = (f64::from_bits(rows.targets()[0][0]), self.weight as f64);
         let zero = f64x8::splat(simd, 0.0);
         let (mut sum, mut span, mut squares) = (zero, zero + f64::MIN_POSITIVE, zero);
@@ -58,7 +58,7 @@ impl Statistics {
 
     /// Half the Poisson deviance. A sum is zero only if all its targets are.
     #[inline(always)]
-    fn count<S: Simd>(&mut self, simd: S, rows: &NodeRows) {
+    fn poisson<S: Simd>(&mut self, simd: S, rows: &NodeRows) {
         let (zero, weight) = (f64x8::splat(simd, 0.0), self.weight as f64);
         let (mut sum, mut risk, (packed, room)) = (zero, zero, self.room());
         for (targets, cells) in rows.targets().iter().zip(self.cells()) {
@@ -85,13 +85,13 @@ impl Statistics {
         self.frame = [0.0, scale, room / weight];
     }
 
-    fn rank(&mut self, rows: &NodeRows) -> Result<()> {
+    fn absolute_error(&mut self, rows: &NodeRows) -> Result<()> {
         let (weight, room) = (|at| self.cells[at] >> self.row_bits, (1u64 << SUM_BITS) as f64);
         let [median, scale] = self.medians.load(rows, weight, self.slack, room)?;
         (self.form, self.risk) = (Form::Medians, self.medians.risk());
         self.tolerance = TIE * self.risk;
         self.unit /= scale;
-        self.frame = [median, scale, room / self.weight as f64];
+        self.frame = [median, scale, self.medians.spread()];
         Ok(())
     }
 
@@ -111,9 +111,9 @@ impl Statistics {
             || {
                 self.tally(simd, rows, objective)?;
                 match objective.impurity {
-                    Impurity::AbsoluteError => self.rank(rows)?,
-                    Impurity::Poisson => self.count(simd, rows),
-                    _ => self.centre(simd, rows),
+                    Impurity::AbsoluteError => self.absolute_error(rows)?,
+                    Impurity::Poisson => self.poisson(simd, rows),
+                    _ => self.squared_error(simd, rows),
                 }
                 Ok(())
             },
@@ -149,6 +149,13 @@ impl Statistics {
             |of: fn(&Self) -> f64| parts.iter().map(|part| of(part) * (part.unit / unit)).sum();
         (self.risk, self.tolerance) = (sum(|part| part.risk), sum(|part| part.tolerance));
         Ok(())
+    }
+
+    /// Roughly what a row costs in one column, beside a row of one sum.
+    #[inline(always)]
+    pub fn effort(&self) -> usize {
+        let outputs = if self.form == Form::Outputs { self.varying } else { 1 };
+        outputs * if self.impurity == Impurity::AbsoluteError { 8 } else { 1 }
     }
 
     /// The statistics of each output, and what its gains are worth in this node's unit.

@@ -17,6 +17,6 @@ def axes(ax: Any, size: tuple[float, float] | None = None) -> Any:
     return plt.subplots(figsize=size, layout="constrained")[1]
 
 
-def as_text(texts: Any) -> None:
+def keep_as_text(texts: Any) -> None:
     for text in texts:
         text.set(**AS_TEXT)

@@ -12,7 +12,7 @@ from .._export.conditions import Column, plain, shortened
 from .._export.reading import Reading
 from .._schema import locate
 from .._values import NUMBER, Floats
-from . import AS_TEXT, as_text, axes
+from . import AS_TEXT, axes, keep_as_text
 
 _MARKERS = "os^DvP<X>"
 _MOST_TICKS, _MOST_CELLS = 20, 1 << 22
@@ -137,7 +137,7 @@ def _draw_classes(
         style = {"marker": _MARKERS[at % len(_MARKERS)], "color": palette[at]}
         marks.append(ax.scatter(*own, s=26, ec="black", lw=0.4, **style))
     place = {"loc": "upper left", "bbox_to_anchor": (1, 1), "ncols": _key_columns(reading)}
-    as_text(
+    keep_as_text(
         ax.legend(
             marks, [shortened(name, 30) for name in reading.classes], frameon=False, **place
         ).get_texts()

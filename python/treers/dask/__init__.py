@@ -15,7 +15,7 @@ from .._ensemble import Ensemble
 from .._estimator import Estimator
 from .._parameters import check
 from . import _boosting, _forest
-from ._cluster import whole
+from ._cluster import opaque
 from ._partitions import partitions
 
 __all__ = ["fit", "predict", "predict_proba"]
@@ -97,7 +97,7 @@ def _by_partition(model: Any, X: Any, method: str, empty: Any) -> Any:
         raise TypeError(f"X must be a Dask data frame or 2-D array, not a {type(X).__name__}")
     check_is_fitted(model)
     # One task holds the model, so that each worker gets it once.
-    shared = whole(copy(model))
+    shared = opaque(copy(model))
     if not isinstance(X, dask.array.Array):
         meta = _labelled(empty, X._meta, model)
         return X.map_partitions(_on_frame, shared, method, meta=meta)

@@ -13,10 +13,10 @@ from .._core import Holder, agree_bins, boost_away, census
 from .._dataset import Dataset
 from .._parameters import draw_seed
 from .._values import Array
-from ._cluster import gather, whole
+from ._cluster import gather, opaque
 from ._crew import Crew, Piece
 from ._partitions import Partition
-from ._reading import Recipe, Rows, read
+from ._reading import Reader, Rows, read
 
 _Census = tuple[Array, Array]
 
@@ -29,23 +29,23 @@ def fit(estimator: GradientBoosting, sets: list[list[Partition]], client: Any) -
     training = read(client, clone(estimator), sets[0], None)
     every = [
         training,
-        *(read(client, clone(estimator), parts, training.recipe) for parts in sets[1:]),
+        *(read(client, clone(estimator), parts, training.reader) for parts in sets[1:]),
     ]
-    rows, recipe = sum(training.sizes), training.recipe
+    rows, reader = sum(training.sizes), training.reader
     # It stands for the table, of which it knows only whether any target is not zero.
-    data = Dataset("y", np.array([training.any_nonzero]), recipe.classes, None, rows)
-    data.schema = recipe.schema
+    data = Dataset("y", np.array([training.any_nonzero]), reader.classes, None, rows)
+    data.schema = reader.schema
 
     def run(plan: str, max_bins: int, show: Any) -> Any:
         bins = agree_bins(plan, _censuses(client, training, max_bins))
-        settings = whole((plan, bins, rows))
+        settings = opaque((plan, bins, rows))
         pieces = [
             Piece(_hold, (settings, own, (number, first), *part), size)
             for number, each in enumerate(every)
-            for own in [whole(each.recipe)]
+            for own in [opaque(each.reader)]
             for part, first, size in zip(each.parts, _firsts(each), each.sizes, strict=False)
         ]
-        sizes = [(sum(each.sizes), each.recipe.top is not None) for each in every]
+        sizes = [(sum(each.sizes), each.reader.top is not None) for each in every]
         with closing(Crew(client, pieces, estimator.n_jobs)) as crew:
             return boost_away(plan, bins, sizes, crew.exchange, show)
 
@@ -57,22 +57,22 @@ def _firsts(rows: Rows) -> list[int]:
 
 
 def _hold(
-    settings: tuple[str, bytes, int], recipe: Recipe, place: tuple[int, int], *part: Any
+    settings: tuple[str, bytes, int], reader: Reader, place: tuple[int, int], *part: Any
 ) -> Any:
     plan, bins, total = settings
-    return Holder(plan, bins, recipe.read(*part).rows(), place, total)
+    return Holder(plan, bins, reader.read(*part).rows(), place, total)
 
 
 def _censuses(client: Any, rows: Rows, max_bins: int) -> list[_Census]:
     """Count each column's values: in a sample of rows, or in all if they are few or levels."""
-    recipe, total, levels = whole(rows.recipe), sum(rows.sizes), rows.recipe.schema.level_counts()
+    reader, total, levels = opaque(rows.reader), sum(rows.sizes), rows.reader.schema.level_counts()
     found: dict[int, _Census] = {}
 
     def take(columns: list[int], bins: int | None) -> None:
         if columns:
             each = zip(rows.parts, _firsts(rows), strict=False)
             tasks = [
-                dask.delayed(_count)(recipe, whole((columns, first, total, bins)), *part)
+                dask.delayed(_count)(reader, opaque((columns, first, total, bins)), *part)
                 for part, first in each
             ]
             found.update(
@@ -87,9 +87,9 @@ def _censuses(client: Any, rows: Rows, max_bins: int) -> list[_Census]:
 
 
 def _count(
-    recipe: Recipe, question: tuple[list[int], int, int, int | None], *part: Any
+    reader: Reader, question: tuple[list[int], int, int, int | None], *part: Any
 ) -> list[_Census]:
-    return census(recipe.read(*part).table, *question)
+    return census(reader.read(*part).table, *question)
 
 
 def _merge(parts: tuple[_Census, ...]) -> _Census:

@@ -36,6 +36,6 @@ def gather(client: Any, tasks: list[Any]) -> list[Any]:
     return results(client, client.compute(tasks))
 
 
-def whole(value: Any) -> Any:
+def opaque(value: Any) -> Any:
     """Keep Dask from taking a value apart to look for tasks."""
     return dask.delayed(value, traverse=False)

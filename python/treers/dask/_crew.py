@@ -12,7 +12,7 @@ from distributed import KilledWorker, LocalCluster, get_worker
 
 from .._core import Holder, serve
 from .._values import Array
-from ._cluster import POLL, results, whole, workers
+from ._cluster import POLL, opaque, results, workers
 
 _MOST_LOSSES_IN_A_ROW = 3
 
@@ -137,7 +137,7 @@ class Crew:
                 address = min(loads, key=loads.__getitem__)
                 loads[address] += self.pieces[number].rows
                 plan.setdefault(address, []).append(number)
-            logs = whole(self.log), whole([*self.log, message])
+            logs = opaque(self.log), opaque([*self.log, message])
             futures = self._build(plan, lambda number, logs=logs: logs[number not in waiting])
             for number, address in zip(
                 futures, results(self.client, [*futures.values()]), strict=True
@@ -147,7 +147,7 @@ class Crew:
         raise RuntimeError("workers keep dying as they read X: give them more memory, or add some")
 
     def _build(self, plan: dict[str, list[int]], log: Callable[..., Any]) -> dict[int, Any]:
-        keys = whole({address: future.key for address, (future, _) in self.agents.items()})
+        keys = opaque({address: future.key for address, (future, _) in self.agents.items()})
         futures: dict[int, Any] = {}
         for address, numbers in plan.items():
             pieces = [(at, self.pieces[at]) for at in numbers]

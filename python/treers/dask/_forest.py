@@ -12,7 +12,7 @@ from .._core import Model
 from .._ensemble import Ensemble
 from .._estimator import from_bytes
 from .._parameters import draw_seed
-from ._cluster import gather, whole, workers
+from ._cluster import gather, opaque, workers
 from ._partitions import Partition
 
 # The table's partitions, their copy in one piece, and its ranks and trees must fit together.
@@ -30,7 +30,7 @@ def fit(estimator: Ensemble, parts: list[Partition], client: Any) -> None:
             f"{limit / 1e6:,.0f} MB: take a sample, or use gradient boosting"
         )
     seed, count = draw_seed(estimator.random_state), estimator.n_estimators
-    settled = whole(clone(estimator).set_params(random_state=seed, verbose=False))
+    settled = opaque(clone(estimator).set_params(random_state=seed, verbose=False))
     table = [
         None if each[0] is None else dask.delayed(_join)(*each) for each in zip(*parts, strict=True)
     ]

@@ -16,7 +16,7 @@ from .._indexes import is_shuffled
 from .._schema import PLAIN, Categories, Feature, Schema, column_label
 from .._target import exact_sum, read_labels, relative, weigh_classes
 from .._values import EMPTY, Array, Floats
-from ._cluster import gather, whole
+from ._cluster import gather, opaque
 from ._partitions import Partition
 
 
@@ -31,7 +31,7 @@ class Targets(NamedTuple):
 
 
 @dataclass
-class Recipe:
+class Reader:
     """What it takes to read one partition of a set of rows as part of the whole."""
 
     suffix: str
@@ -83,17 +83,17 @@ def _require_same(holds: bool) -> None:
 class Rows(NamedTuple):
     """A set of rows: its partitions that have any, each after its fingerprint, and their sizes."""
 
-    recipe: Recipe
+    reader: Reader
     parts: list[tuple[Any, ...]]
     sizes: list[int]
     any_nonzero: bool
 
 
-def _summarise_targets(recipe: Recipe, number: int, y: Any, weights: Any) -> Targets | None:
+def _summarise_targets(reader: Reader, number: int, y: Any, weights: Any) -> Targets | None:
     try:
-        if (data := recipe.targets(y, weights)) is None:
+        if (data := reader.targets(y, weights)) is None:
             return None
-        recipe.check(data)
+        reader.check(data)
     except ValueError as error:
         raise ValueError(f"in partition {number}, {error}") from None
     labels = np.zeros(len(data.target), int) if data.classes is None else data.target
@@ -107,28 +107,28 @@ def _summarise_targets(recipe: Recipe, number: int, y: Any, weights: Any) -> Tar
 
 
 def _summarise_table(
-    recipe: Recipe, categorical: Any, *part: Any
+    reader: Reader, categorical: Any, *part: Any
 ) -> tuple[Schema | None, int, int, int]:
-    data, container = recipe.weighed(*part)
+    data, container = reader.weighed(*part)
     schema = (
         None
-        if recipe.suffix
+        if reader.suffix
         else Schema.learn(container, categorical, Categories.OBSERVED, data.kept)[0]
     )
     weight = 0 if data.weights is None else exact_sum(data.weights)
     return schema, weight, len(data.target), data.fingerprint()
 
 
-def read(client: Any, estimator: Any, parts: list[Partition], training: Recipe | None) -> Rows:
-    """Agree how to read the training rows or, given their recipe, the validation rows."""
-    recipe = Recipe("_val" if training else "", estimator._aim(), estimator._target_check())
+def read(client: Any, estimator: Any, parts: list[Partition], training: Reader | None) -> Rows:
+    """Agree how to read the training rows or, given their reader, the validation rows."""
+    reader = Reader("_val" if training else "", estimator._aim(), estimator._target_check())
     tasks = [
-        dask.delayed(_summarise_targets)(whole(recipe), at, *part[1:])
+        dask.delayed(_summarise_targets)(opaque(reader), at, *part[1:])
         for at, part in enumerate(parts)
     ]
     found = [(part, each) for part, each in zip(parts, gather(client, tasks), strict=True) if each]
     if not found:
-        raise ValueError(f"X{recipe.suffix} has no rows of positive weight")
+        raise ValueError(f"X{reader.suffix} has no rows of positive weight")
     fields = zip(*(own for _, own in found), strict=True)
     joined: list[Any] = [None if each[0] is None else np.hstack(each) for each in fields]
     summary = Targets(*joined)
@@ -137,32 +137,32 @@ def read(client: Any, estimator: Any, parts: list[Partition], training: Recipe |
         labels, classes = read_labels(summary.classes, "y", len(labels))
         data = Dataset("y", labels, classes, None, len(labels))
         data = data.recode(training.classes if training else None, "y_val has classes that y lacks")
-        labels, recipe.classes, recipe.factors = (
+        labels, reader.classes, reader.factors = (
             data.target,
             data.classes,
             training.factors if training else None,
         )
         if estimator.class_weight and not training:
-            recipe.factors = weigh_classes(estimator.class_weight, labels, classes, summary.counts)
+            reader.factors = weigh_classes(estimator.class_weight, labels, classes, summary.counts)
 
-    recipe.heaviest, ranges = summary.heaviest.max(), np.array([summary.lightest, summary.heaviest])
-    if recipe.factors is not None:
-        ranges = recipe.factors[labels] * (ranges / recipe.heaviest)
+    reader.heaviest, ranges = summary.heaviest.max(), np.array([summary.lightest, summary.heaviest])
+    if reader.factors is not None:
+        ranges = reader.factors[labels] * (ranges / reader.heaviest)
     if not (kept := ranges[1] > 0).any():
         raise ValueError("class_weight leaves every row with a weight of zero")
-    recipe.top = ranges.max() if np.ptp(ranges[:, kept]) else None
+    reader.top = ranges.max() if np.ptp(ranges[:, kept]) else None
     owners = np.repeat(np.arange(len(found)), [len(each.counts) for _, each in found])
     sizes = np.bincount(owners, summary.counts * kept).astype(int).tolist()
     parts = [part for (part, _), size in zip(found, sizes, strict=True) if size]
 
-    categorical = whole(estimator.categorical_features)
-    tasks = [dask.delayed(_summarise_table)(whole(recipe), categorical, *part) for part in parts]
+    categorical = opaque(estimator.categorical_features)
+    tasks = [dask.delayed(_summarise_table)(opaque(reader), categorical, *part) for part in parts]
     schemas, sums, lengths, fingerprints = zip(*gather(client, tasks), strict=True)
     _require_same([*lengths] == [*filter(None, sizes)])
-    recipe.mean = sum(sums) / (sum(sizes) << 64)
-    recipe.schema = training.schema if training else _merge(list(schemas), recipe.top is not None)
+    reader.mean = sum(sums) / (sum(sizes) << 64)
+    reader.schema = training.schema if training else _merge(list(schemas), reader.top is not None)
     marked = [(own, *part) for own, part in zip(fingerprints, parts, strict=True)]
-    return Rows(recipe, marked, [*lengths], bool(np.any(summary.any_nonzero)))
+    return Rows(reader, marked, [*lengths], bool(np.any(summary.any_nonzero)))
 
 
 def _merge(schemas: list[Schema], weighted: bool) -> Schema:

@@ -1,0 +1,63 @@
+//! A set number of rounds, which may stop early, or go on from an earlier model.
+
+use super::booster::Booster;
+use super::shards::Shards;
+use super::{Fitted, Local, Params, Task};
+use crate::error::{Error, Result};
+use crate::job::Job;
+use crate::model::Combine;
+
+pub fn run<'a>(
+    task: &Task<'a>,
+    params: &'a Params,
+    local: Option<&Local>,
+    training: Shards<'a>,
+    validation: Option<Shards<'a>>,
+) -> Result<Fitted> {
+    let job = training.setting.job;
+    let mut booster = Booster::new(task, params, 0, training, validation)?;
+    // A first round is always kept, since a model needs a tree.
+    let mut best = local.map_or(Ok(f64::INFINITY), |local| resume(&mut booster, local, job))?;
+    let (outputs, done) = (booster.base.len(), booster.rounds);
+    let mut kept = done;
+    while booster.rounds < params.n_estimators {
+        booster.add_round()?;
+        job.advance(1.0);
+        match (booster.losses[1].last(), params.patience) {
+            (Some(&loss), Some(patience)) if loss >= best && kept > 0 => {
+                if booster.rounds - kept >= patience {
+                    break;
+                }
+            }
+            (loss, _) => (kept, best) = (booster.rounds, *loss.unwrap_or(&best)),
+        }
+    }
+    let Booster { base, mut trees, mut losses, .. } = booster;
+    trees.truncate(kept * outputs);
+    losses.iter_mut().for_each(|losses| losses.truncate(kept - done));
+    Ok(Fitted { model: task.model(params, base, trees), losses, picks: Vec::new() })
+}
+
+/// Starts from any earlier model's trees and scores. Returns its validation loss.
+fn resume(booster: &mut Booster, local: &Local, job: &Job) -> Result<f64> {
+    let Some(earlier) = local.earlier else { return Ok(f64::INFINITY) };
+    match &earlier.model.combine {
+        Combine::Sum { base, link }
+            if base.len() == booster.base.len() && *link == booster.loss.loss.link() =>
+        {
+            booster.base.clone_from(base)
+        }
+        _ => {
+            return Err(Error::Input(
+                "warm_start cannot change to a loss with another link".into(),
+            ));
+        }
+    }
+    booster.trees.clone_from(&earlier.model.trees);
+    booster.rounds = booster.trees.len() / booster.base.len();
+    let training = (&mut booster.training, local.training);
+    for (scored, rows) in booster.validation.iter_mut().zip(local.validation).chain([training]) {
+        scored.shards.set_scores(&earlier.raw(rows.table, job)?);
+    }
+    Ok(booster.assess()?[1].unwrap_or(f64::INFINITY))
+}
