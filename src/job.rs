@@ -13,9 +13,11 @@ use rayon::prelude::*;
 use rayon::{ThreadPool, ThreadPoolBuilder};
 
 use crate::error::{Error, Result};
-use crate::memory::Cushioned;
+use crate::memory::{Cushioned, with_capacity};
 
 const MOST_THREADS: isize = 1024;
+/// More address space than a thread's stack takes.
+const THREAD_BYTES: usize = 4 << 20;
 const POLL_EVERY: Duration = Duration::from_millis(50);
 /// Steps (a row passing a node, a nanosecond or so each) below which threads cost more than they
 /// save.
@@ -59,6 +61,8 @@ impl Workers {
             pool.current_num_threads() == threads && Arc::strong_count(pool) == 1
         };
         if !cache.as_ref().is_some_and(|(_, pool)| suits(pool)) {
+            // The C library aborts if a new thread finds no room.
+            std::hint::black_box(with_capacity::<u8>(threads * THREAD_BYTES)?);
             let pool = ThreadPoolBuilder::new().num_threads(threads).build()?;
             *cache = Some((process, Arc::new(pool)));
         }

@@ -28,7 +28,7 @@ def client():
 
 
 def assert_same_fit(model, X, y, weights=None, starts=UNEVEN, client=None):
-    y = y if isinstance(X, np.ndarray) else pd.Series(y)
+    y = y if isinstance(X, np.ndarray) else pd.Series(y, X.index)
     parts = {"sample_weight": None if weights is None else cut(weights, starts)}
     away = treers.dask.fit(clone(model), cut(X, starts), cut(y, starts), client, **parts)
     here = model.fit(X, y, weights)
@@ -92,9 +92,11 @@ def test_validation_rows(client, rounds):
     np.testing.assert_array_equal(away.validation_score_, model.validation_score_)
 
 
-def test_automatic_settings(client):
-    X, y = random_table(0, 2000, classes=2)
-    assert_same_fit(Classifier(random_state=0, learning_rate=0.5, n_iter_no_change=3), X, y)
+@pytest.mark.parametrize("copies", [1, 2])
+def test_automatic_settings(client, copies):
+    X, y = (np.concatenate([own] * copies) for own in random_table(0, 2000 // copies, classes=2))
+    model = Classifier(random_state=0, learning_rate=0.9, n_iter_no_change=1, subsample=0.8)
+    assert_same_fit(model, X, y)
 
 
 @pytest.mark.parametrize("kind", [treers.RandomForestClassifier, treers.BaggingRegressor])

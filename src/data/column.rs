@@ -209,6 +209,12 @@ impl Column {
         Ok(Self { keys: Keys::dense(keys)?, missing, categorical: true, edges: None })
     }
 
+    /// A numeric column whose keys are all alike, and take no memory.
+    pub fn unread() -> Self {
+        let keys = Keys::Sparse { rows: Vec::new(), keys: Vec::new(), zero: 0 };
+        Self { keys, missing: 1, categorical: false, edges: None }
+    }
+
     pub fn numeric(
         table: &Table,
         column: usize,

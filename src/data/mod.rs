@@ -14,7 +14,7 @@ pub(crate) use bins::{edges as bin_edges, midpoint};
 pub(crate) use column::{Keys, MOST_UNPOOLED_LEVELS, count_keys};
 pub(crate) use edges::Edges;
 pub(crate) use presence::{Presence, by_row};
-pub use ranked::Ranked;
+pub use ranked::{Numbers, Ranked};
 pub(crate) use ranks::rank;
 pub(crate) use rows::{NodeRows, Row};
 pub(crate) use sort::{ordered, unordered};

@@ -20,6 +20,16 @@ const CACHE_BYTES: usize = 1 << 20;
 /// A narrower table that fits the shared cache gains too little from a copy to pay its memory.
 const LEAST_WIDE_COLUMNS: usize = 64;
 
+/// What numeric columns become.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Numbers {
+    Ranks,
+    /// At most this many.
+    Bins(usize),
+    /// Nothing, for a learner that draws thresholds from the table's own values.
+    Unread,
+}
+
 pub struct Ranked<'a> {
     pub(crate) table: &'a Table<'a>,
     pub(crate) columns: Vec<Column>,
@@ -36,7 +46,7 @@ impl<'a> Ranked<'a> {
     pub fn new(
         table: &'a Table<'a>,
         schema: &Schema,
-        max_bins: Option<usize>,
+        numbers: Numbers,
         rare_apart: bool,
         job: &Job,
     ) -> Result<Self> {
@@ -45,10 +55,14 @@ impl<'a> Ranked<'a> {
         if !(1..=MOST_ROWS).contains(&rows) {
             return Err(Error::Input(format!("X has {rows} rows; a fit takes 1 to {MOST_ROWS}")));
         }
+        // A sparse column's keys also say which rows it stores.
+        let unread = numbers == Numbers::Unread && table.sparse_column(0).is_none();
+        let max_bins = if let Numbers::Bins(bins) = numbers { Some(bins) } else { None };
         let spares = Spares::default();
         let columns = job.map(schema.levels.iter().enumerate(), |(column, levels)| {
             spares.with(|scratch| match *levels {
                 Some(levels) => Column::categorical(table, column, levels, rare_apart, scratch),
+                None if unread => Ok(Column::unread()),
                 None => Column::numeric(table, column, max_bins, job, scratch),
             })
         })?;

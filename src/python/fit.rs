@@ -11,7 +11,7 @@ use super::call::Call;
 use super::model::Model;
 use super::parse;
 use super::table::{BorrowedRows, Given};
-use crate::data::Ranked;
+use crate::data::{Numbers, Ranked};
 use crate::ensemble::{Bagger, Sampling, adaboost, bagging, importance};
 use crate::error::{Error, Result};
 use crate::impurity::Impurity;
@@ -88,7 +88,9 @@ impl Training {
         let Plan { schema, learner: Learner::Cart(tree, max_bins), .. } = &self.plan else {
             return Err(Error::Input("the plan is not for CART".into()));
         };
-        let data = Ranked::new(inputs.table, schema, *max_bins, false, job)?;
+        let exact = if tree.random_splits { Numbers::Unread } else { Numbers::Ranks };
+        let data =
+            Ranked::new(inputs.table, schema, max_bins.map_or(exact, Numbers::Bins), false, job)?;
         work(&cart::Learner::new(&data, schema, inputs.target, tree)?)
     }
 
@@ -101,7 +103,7 @@ impl Training {
         let Plan { schema, learner: Learner::Quinlan(params), .. } = &self.plan else {
             return Err(Error::Input("the plan is not for Quinlan's learners".into()));
         };
-        let data = Ranked::new(inputs.table, schema, None, true, job)?;
+        let data = Ranked::new(inputs.table, schema, Numbers::Ranks, true, job)?;
         work(&quinlan::Learner::new(&data, schema, inputs, params, job)?)
     }
 
