@@ -4,8 +4,9 @@ import numpy as np
 import pandas as pd
 import pytest
 from sklearn.base import clone
-from sklearn.datasets import load_diabetes, make_friedman1
+from sklearn.datasets import load_diabetes, load_digits, make_friedman1
 from sklearn.metrics import log_loss, mean_pinball_loss
+from sklearn.utils import shuffle
 
 import treers
 from samples import assert_same_trees, mixed_frame, random_table
@@ -18,6 +19,29 @@ def test_it_beats_the_textbook_settings():
         models = Regressor(random_state=0), Regressor(n_estimators=100)
         automatic, textbook = (m.fit(X[::2], y[::2]).score(X[1::2], y[1::2]) for m in models)
         assert automatic > textbook + 0.01
+
+
+def test_many_classes_share_their_trees():
+    X, y = load_digits(return_X_y=True)
+    X, y = shuffle(X, y, random_state=0)
+    held = {"X_val": X[500:800], "y_val": y[500:800]}
+    model = Classifier(random_state=0).fit(X[:500], y[:500], **held)
+    assert any(shape["search"].get("vector_leaves") for shape in model.params_["blend"])
+    textbook = Classifier(n_estimators=300).fit(X[:500], y[:500], **held)
+    ours, theirs = (log_loss(y[800:], own.predict_proba(X[800:])) for own in (model, textbook))
+    assert ours < 0.8 * theirs
+    total = model.shap_values(X[:3]).sum(axis=1) + model.expected_value_
+    np.testing.assert_allclose(total, model.predict_raw(X[:3]), atol=1e-9)
+
+
+@pytest.mark.parametrize("step", ["newton", "gradient"])
+def test_threads_change_no_bit_of_vector_leaves(step):
+    X, y = random_table(0, 11_000, 2, classes=5, gaps=0.1)
+    model = Classifier(random_state=0, learning_rate=0.9, n_iter_no_change=1, subsample=0.8)
+    model.set_params(step=step, validation_fraction=0.2, max_leaf_nodes=4)
+    fits = [clone(model).set_params(n_jobs=n).fit(X, y, 1 + y % 2) for n in (1, 3)]
+    assert any(shape["search"].get("vector_leaves") for shape in fits[0].params_["blend"])
+    assert_same_trees(*fits)
 
 
 def test_it_does_not_fit_noise():

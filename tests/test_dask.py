@@ -92,11 +92,11 @@ def test_validation_rows(client, rounds):
     np.testing.assert_array_equal(away.validation_score_, model.validation_score_)
 
 
-@pytest.mark.parametrize("copies", [1, 2])
-def test_automatic_settings(client, copies):
-    X, y = (np.concatenate([own] * copies) for own in random_table(0, 2000 // copies, classes=2))
-    model = Classifier(random_state=0, learning_rate=0.9, n_iter_no_change=1, subsample=0.8)
-    assert_same_fit(model, X, y)
+@pytest.mark.parametrize(("copies", "classes"), [(1, 5), (2, 2)])
+def test_automatic_settings(client, copies, classes):
+    X, y = (np.concatenate([own] * copies) for own in random_table(0, 2000 // copies, 5, classes))
+    model = Classifier(random_state=0, learning_rate=1.5, n_iter_no_change=1, subsample=0.8)
+    assert_same_fit(model.set_params(max_leaf_nodes=3), X, y)
 
 
 @pytest.mark.parametrize("kind", [treers.RandomForestClassifier, treers.BaggingRegressor])

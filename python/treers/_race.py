@@ -24,6 +24,12 @@ _LARGE_SHAPES = [
     _shape(32, 0.2, 0.8, 10.0, 20, rounds=800, depth=5, level_l2=10.0),
     _shape(64, 0.15, 0.8, 5.0, 20, rounds=800, random_thresholds=True, singly=64, by_count=True),
 ]
+# With many classes, one tree can serve them all: in a small table, and in a large one.
+_VECTOR_SHAPES = [
+    _shape(32, 0.25, 0.5, 1.0, 5, rounds=600, level_l2=10.0, vector_leaves=True),
+    _shape(48, 0.2, 0.5, 3.0, 20, rounds=1600, level_l2=10.0, vector_leaves=True),
+]
+_MANY_CLASSES = 5
 _MOST_SLOWDOWN = 50
 
 
@@ -44,6 +50,8 @@ def shapes(size: Size, given: dict[str, Any]) -> list[dict[str, Any]]:
     `n_estimators` is a shape's most rounds.
     """
     found = deepcopy(_LARGE_SHAPES if size.is_large else _SHAPES)
+    if size.outputs >= _MANY_CLASSES:
+        found.insert(0, deepcopy(_VECTOR_SHAPES[size.is_large]) | {"n_iter_no_change": 60})
     for shape in found:
         slower = shape["learning_rate"] / given.get("learning_rate", shape["learning_rate"])
         shape["n_estimators"] = round(shape["n_estimators"] * min(max(slower, 1), _MOST_SLOWDOWN))

@@ -9,6 +9,7 @@ use super::shard::{Measure, Order};
 use super::shards::Shards;
 use super::{CustomLoss, Params, Task};
 use crate::error::{Error, Result};
+use crate::memory::push;
 use crate::model::{Link, Schema, Tree};
 use crate::random::Random;
 
@@ -78,10 +79,10 @@ impl<'a> Booster<'a> {
     }
 
     pub fn add_round(&mut self) -> Result<()> {
-        for output in 0..self.base.len() {
-            let tree = self.add_tree(self.rounds, output)?;
-            self.trees.extend(tree.map(Arc::new));
-        }
+        let outputs = self.base.len();
+        let mut grown =
+            if self.params.search.vector_leaves { outputs..outputs + 1 } else { 0..outputs };
+        grown.try_for_each(|output| self.add_tree(output))?;
         self.rounds += 1;
         let latest = self.assess()?;
         self.losses.iter_mut().zip(latest).for_each(|(losses, loss)| losses.extend(loss));
@@ -95,8 +96,10 @@ impl<'a> Booster<'a> {
         Ok([Some(assess(&mut self.training)?), self.validation.as_mut().map(assess).transpose()?])
     }
 
-    /// Fits a tree to one output's gradients, and adds it to every row's score.
-    fn add_tree(&mut self, round: usize, output: usize) -> Result<Option<Tree>> {
+    /// Fits a tree to one output's gradients, and adds it to every row's score. The output after
+    /// the last stands for them all.
+    fn add_tree(&mut self, output: usize) -> Result<()> {
+        let (round, outputs) = (self.rounds, self.base.len());
         let Self { params, loss, training, .. } = self;
         let (binning, mut random) =
             (training.shards.setting.binning, Random::new(self.seed, round as u64));
@@ -104,6 +107,10 @@ impl<'a> Booster<'a> {
         training.shards.order(&Order::Sample(params.subsample, sample))?;
         let limits = training.limits(output, loss, params);
         let seed = Random::new(random.bits(), output as u64).bits();
+        if output == outputs {
+            let signs = (0..outputs).map(|_| [-1.0, 1.0][random.below(2)]);
+            training.shards.order(&Order::Project(signs.collect()))?;
+        }
         let mut tree = self.grower.grow(&mut training.shards, output, &limits, seed)?;
 
         let weights = match training.shards.setting.weighted {
@@ -111,8 +118,10 @@ impl<'a> Booster<'a> {
             false => tree.leaves.iter().map(|leaf| limits.grid.count(leaf.total) as f64).collect(),
         };
         tree.place_missing(&weights);
-        let (mut values, constrained) =
-            training.steps(&tree, &limits, &weights, output, loss, params)?;
+        let (mut values, constrained) = match output == outputs {
+            true => (training.vector_steps(loss, params)?, true),
+            false => training.steps(&tree, &limits, &weights, output, loss, params)?,
+        };
         if !constrained
             && !params.monotone.is_empty()
             && values.iter().all(|value| value.is_finite())
@@ -134,15 +143,23 @@ impl<'a> Booster<'a> {
         if let Some(validation) = &mut self.validation {
             validation.shards.order(&Order::Sample(0.0, 0))?;
         }
-        let order =
-            Order::Add { output, splits: tree.splits[..].into(), values: values[..].into() };
-        for rows in self.validation.iter_mut().chain([training]) {
-            rows.shards.order(&order)?;
-        }
         // A custom loss is scaled afresh in each round, but gains must share one unit.
-        let [_, gradient, hessian] = self.training.units;
-        let unit = gradient / if self.params.newton { hessian } else { 1.0 } * gradient;
-        let finish = || tree.finish(&values, &weights, (limits.grid, unit), binning, self.schema);
-        self.keeps_trees.then(finish).transpose()
+        let [_, gradient, hessian] = training.units;
+        let unit = gradient / if params.newton { hessian } else { 1.0 } * gradient;
+        let gains = (limits.grid, unit / (values.len() / weights.len()) as f64);
+        // The rows are split once, however many outputs take a step.
+        let mut splits = &tree.splits[..];
+        for (values, output) in values.chunks(weights.len()).zip(output % outputs..) {
+            let splits = std::mem::take(&mut splits).into();
+            let order = Order::Add { output, splits, values: values.into() };
+            for rows in self.validation.iter_mut().chain([&mut self.training]) {
+                rows.shards.order(&order)?;
+            }
+            if self.keeps_trees {
+                let own = tree.finish(values, &weights, gains, binning, self.schema)?;
+                push(&mut self.trees, Arc::new(own))?;
+            }
+        }
+        Ok(())
     }
 }

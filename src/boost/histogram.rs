@@ -166,6 +166,16 @@ pub fn sum<S: Simd>(
 }
 
 #[inline(always)]
+pub fn total<S: Simd>(simd: S, source: &Source) -> Cell {
+    let (mut sum, mut cells) = (Cell::default(), [Cell::default(); BLOCK]);
+    for rows in source.rows.chunks(BLOCK) {
+        make_cells(simd, source, rows, &mut cells);
+        cells[..rows.len()].iter().for_each(|cell| add(simd, &mut sum, cell));
+    }
+    sum
+}
+
+#[inline(always)]
 fn add<S: Simd>(simd: S, bin: &mut Cell, cell: &Cell) {
     bin.0 = *(i64x2::load_array(simd, bin.0) + i64x2::load_array(simd, cell.0));
 }

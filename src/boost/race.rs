@@ -16,6 +16,8 @@ use crate::job::Job;
 /// loss this much above the leader's.
 const HOPELESS: f64 = 0.03;
 const LEAST_JUDGED_ROUNDS: usize = 40;
+/// Rounds with vector leaves that cost and gain about as much as one with a tree for each class.
+const VECTOR_PACE: usize = 4;
 /// Patience grows by this share of the best round.
 const PATIENCE_SHARE: f64 = 0.15;
 
@@ -118,7 +120,9 @@ fn compete(task: &Task, runners: &mut [Runner], share: f64, job: &Job) -> Result
         let end = round + (round / 8).clamp(1, 10);
         let running = runners.iter_mut().filter(|runner| runner.running);
         job.map_if(task.is_shared(), running.flat_map(|runner| &mut runner.folds), |booster| {
-            (round..end.min(booster.params.n_estimators)).try_for_each(|_| booster.add_round())
+            let pace = if booster.params.search.vector_leaves { VECTOR_PACE } else { 1 };
+            (booster.rounds..(end * pace).min(booster.params.n_estimators))
+                .try_for_each(|_| booster.add_round())
         })?;
         for (at, runner) in runners.iter_mut().enumerate().filter(|runner| runner.1.running) {
             runner.review(at)?;

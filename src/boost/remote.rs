@@ -49,6 +49,7 @@ pub enum Command<'a> {
     Sightings(usize),
     Differentiate(Scaled),
     LeafSums(Measure<'a>),
+    LeafCells(usize, Grid),
     Tally(Measure<'a>, Cow<'a, Descent>),
     /// Apply splits in turn, and then sum some leaves.
     Step {
@@ -184,6 +185,9 @@ impl Holder {
                 return Ok(bytes(&shard.differentiate(loss, None, job)?));
             }
             Command::LeafSums(measure) => return Ok(bytes(&shard.leaf_sums(measure))),
+            Command::LeafCells(outputs, grid) => {
+                return Ok(bytes(&shard.leaf_cells(*outputs, *grid)));
+            }
             Command::Tally(measure, search) => {
                 if search.is_new() {
                     self.candidates.insert(set, Candidates::new(shard, measure)?);
@@ -273,6 +277,7 @@ pub fn serve(
         Some(Command::Differentiate(_) | Command::LeafSums(_)) => {
             bytes(&answers.fold(Vec::<Exact>::new(), extend))
         }
+        Some(Command::LeafCells(..)) => bytes(&answers.fold(Vec::<Cell>::new(), extend)),
         Some(Command::Tally(..)) => bytes(&answers.fold(Vec::<u64>::new(), extend)),
         _ => answers.flatten().copied().collect(),
     }))

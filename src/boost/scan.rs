@@ -38,6 +38,9 @@ pub struct Search {
     pub level_l2: f64,
     /// Subsets of many levels are not charged for what chance would gain.
     pub trusts_levels: bool,
+    /// A round grows one tree, on a random mix of the classes' gradients, and every class takes a
+    /// step in its leaves (Iosipoi and Vakhrushev 2022). The model holds a copy for each class.
+    pub vector_leaves: bool,
 }
 
 /// What every split of one tree must keep to.

@@ -123,17 +123,23 @@ impl<'a> Scored<'a> {
         params.l2_regularization / loss.hessian_unit() / self.units[2]
     }
 
-    pub fn limits(&self, output: usize, loss: &Scaled, params: &Params) -> Limits {
-        let slack = self.shards.rows as f64 * RESOLUTION;
-        let [squares, hessian] = [1, 2].map(|at| self.totals[at + 2 * output] + slack);
-        let flat = !params.newton || loss.loss.is_flat();
+    /// An output's sums of squared gradients and of hessians, and a grid on which its sums fit. The
+    /// output after the last is [all of them mixed](Order::Project).
+    fn grid(&self, output: usize, flat: bool) -> ([f64; 2], Grid) {
+        let (rows, each) = (self.shards.rows as f64, self.totals[1..].as_chunks::<2>().0);
+        let own = each.get(output..=output).unwrap_or(each);
+        let [squares, hessian] =
+            [0, 1].map(|at| own.iter().map(|sums| sums[at] + rows * RESOLUTION).sum::<f64>());
         let hessian = if flat { self.weight } else { hessian };
-        // By Cauchy and Schwarz, the first bounds the sum of the gradients' sizes.
-        let grid = Grid::new(
-            self.shards.rows,
-            [(squares * self.shards.rows as f64).sqrt(), hessian],
-            flat,
-        );
+        // By Cauchy and Schwarz, this bounds the sum of the gradients' sizes. A row's classes' add
+        // up to twice their greatest.
+        let sizes = (squares * rows).sqrt() * own.len().min(2) as f64;
+        ([squares, hessian], Grid::new(self.shards.rows, [sizes, hessian], flat))
+    }
+
+    pub fn limits(&self, output: usize, loss: &Scaled, params: &Params) -> Limits {
+        let flat = !params.newton || loss.loss.is_flat();
+        let ([squares, hessian], grid) = self.grid(output, flat);
         let [per_gradient, per_hessian] = grid.scales;
         Limits {
             grid,
@@ -154,6 +160,17 @@ impl<'a> Scored<'a> {
             event: if matches!(loss.loss, Loss::LogLoss(_)) && !flat { per_gradient } else { 0.0 },
             chance_gain: squares / hessian * per_gradient * per_gradient / per_hessian,
         }
+    }
+
+    /// Each class's Newton step in each leaf, class by class, before the learning rate.
+    pub fn vector_steps(&mut self, loss: &Scaled, params: &Params) -> Result<Vec<f64>> {
+        let grid = self.grid(loss.loss.outputs(), false).1;
+        let (l2, factor) = (self.l2(loss, params), friedmans_factor(loss));
+        let step = |cell| {
+            let [gradient, hessian] = [0, 1].map(|at| grid.sums(cell)[at] / grid.scales[at]);
+            -gradient / (hessian.max(LEAST_HESSIAN) + l2) * factor
+        };
+        Ok(self.shards.leaf_cells(grid)?.into_iter().map(step).collect())
     }
 
     /// Each leaf's best step before the learning rate, and whether the grower's bounds held it.
@@ -188,11 +205,7 @@ impl<'a> Scored<'a> {
             return Ok((steps, false));
         }
         let [per_gradient, per_hessian] = limits.grid.scales;
-        let mut unit = loss.step_unit() * self.units[1] / self.units[2];
-        if loss.loss.link() == Link::Softmax {
-            // Friedman's factor: each class's tree moves the others' probabilities too.
-            unit *= 1.0 - 1.0 / loss.loss.outputs() as f64;
-        }
+        let unit = loss.step_unit() * self.units[1] / self.units[2] * friedmans_factor(loss);
         // A cell has too few bits for the hessians of very light rows, so those are summed again.
         if !self.shards.setting.weighted && (params.newton || loss.loss == Loss::SquaredError) {
             let steps = tree.leaves.iter().map(|leaf| limits.step(leaf.total, leaf.bounds));
@@ -209,4 +222,9 @@ impl<'a> Scored<'a> {
         });
         Ok((steps.collect(), false))
     }
+}
+
+/// Each class's step moves the others' probabilities too.
+fn friedmans_factor(loss: &Scaled) -> f64 {
+    if loss.loss.link() == Link::Softmax { 1.0 - 1.0 / loss.loss.outputs() as f64 } else { 1.0 }
 }

@@ -67,6 +67,8 @@ pub enum Order<'a> {
     Add { output: usize, splits: Cow<'a, [Split]>, values: Cow<'a, [f64]> },
     /// Renumber the fitted leaves: see [`Lists::regroup`].
     Regroup(Vec<[usize; 2]>),
+    /// Give the output after the last the sum of the gradients times these, and of the hessians.
+    Project(Vec<f32>),
     /// Keep the raw scores under a number.
     Keep(usize),
     /// Make the raw scores the sum of those kept, times these weights.
@@ -87,7 +89,8 @@ impl Shard {
     pub fn new(stored: Arc<Stored>, outputs: usize) -> Result<Self> {
         let (mut fitted, cells) = (Lists::new(stored.binned.rows)?, stored.target.len() * outputs);
         fitted.reset(stored.binned.rows, |_| true);
-        let (raw, gradients) = (zeroed_in_huge_pages(cells)?, zeroed_in_huge_pages(cells)?);
+        let spare = if outputs > 1 { stored.target.len() } else { 0 };
+        let (raw, gradients) = (zeroed_in_huge_pages(cells)?, zeroed_in_huge_pages(cells + spare)?);
         Ok(Self { stored, raw, gradients, fitted, riders: None })
     }
 
@@ -111,6 +114,14 @@ impl Shard {
                 self.add_tree(*output, splits, values, binning)
             }
             Order::Regroup(leaves) => self.fitted.regroup(leaves),
+            Order::Project(signs) => {
+                let (each, mixed) = self.gradients.split_at_mut(self.raw.len());
+                mixed.fill([0.0; 2]);
+                for (own, sign) in each.chunks(mixed.len().max(1)).zip(signs) {
+                    let pairs = mixed.iter_mut().zip(own);
+                    pairs.for_each(|(sum, own)| *sum = [sum[0] + own[0] * sign, sum[1] + own[1]]);
+                }
+            }
             Order::Keep(id) => {
                 drop(lock(&self.stored.kept).insert(*id, collect(self.raw.iter().copied())?))
             }
@@ -171,6 +182,13 @@ impl Shard {
             })
         })
         .map(drop)
+    }
+
+    /// The sum of each of some `outputs` in each leaf, output by output.
+    pub fn leaf_cells(&self, outputs: usize, grid: Grid) -> Vec<Cell> {
+        let leaves = self.fitted.leaves().len();
+        let sources = (0..outputs * leaves).map(|at| self.source(at % leaves, at / leaves, grid));
+        sources.map(|source| dispatch!(*LEVEL, simd => histogram::total(simd, &source))).collect()
     }
 
     fn add_tree(&mut self, output: usize, splits: &[Split], values: &[f64], binning: &Binning) {

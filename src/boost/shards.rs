@@ -194,6 +194,17 @@ impl<'a> Shards<'a> {
         self.sums(Command::LeafSums(measure.clone()), |shard| Ok(shard.leaf_sums(&measure)))
     }
 
+    /// See [`Shard::leaf_cells`].
+    pub fn leaf_cells(&mut self, grid: Grid) -> Result<Vec<Cell>> {
+        let outputs = self.setting.loss.outputs();
+        if let Some((channel, set)) = self.away {
+            return channel.sum(set, &Command::LeafCells(outputs, grid));
+        }
+        let parts = self.map(|shard| Ok(shard.leaf_cells(outputs, grid)))?;
+        let sum = |at: usize| parts.iter().fold(Cell::default(), |sum, part| sum + part[at]);
+        Ok((0..parts[0].len()).map(sum).collect())
+    }
+
     /// The weighted `quantile` of a measure in each of the `leaves`.
     pub fn leaf_quantiles(
         &mut self,
