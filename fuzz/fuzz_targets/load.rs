@@ -1,6 +1,6 @@
 //! Loads any bytes as a model whose length and checksum are right, and uses whatever loads.
 //!
-//! `cargo +nightly fuzz run load fuzz/corpus/load tests/saved`
+//! `docs/architecture.md` has the command.
 
 #![no_main]
 
