@@ -41,6 +41,8 @@ pub struct Refit {
     pub rate: f64,
 }
 
+const AS_RACED: Refit = Refit { rounds: 1.0, rate: 1.0 };
+
 /// One shape, on every fold.
 struct Runner<'a> {
     params: &'a Params,
@@ -68,13 +70,13 @@ pub fn run<'a>(
     validation: Option<Shards<'a>>,
 ) -> Result<Fitted> {
     let (job, folds) = (all.setting.job, deal(race, &mut all, validation)?);
-    let refit = race.refit.or(folds.is_empty().then_some(Refit { rounds: 1.0, rate: 1.0 }));
+    let refit = race.refit.or(folds.is_empty().then_some(AS_RACED));
     let runners =
         race.shapes.iter().map(|params| Runner::new(task, params, &folds, refit.is_none()));
     let mut runners = runners.collect::<Result<Vec<_>>>()?;
     let done = compete(task, &mut runners, if refit.is_some() { 0.6 } else { 1.0 }, job)?;
 
-    let Refit { rounds, rate } = refit.unwrap_or(Refit { rounds: 1.0, rate: 1.0 });
+    let Refit { rounds, rate } = refit.unwrap_or(AS_RACED);
     let weights = blend::weigh(runners.len(), &mut runners[0].folds)?;
     let picks = runners.iter().zip(weights).enumerate().map(|(shape, (runner, weight))| Pick {
         shape,

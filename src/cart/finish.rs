@@ -4,12 +4,14 @@ use std::ops::Range;
 
 use super::summary::Summariser;
 use super::{Branch, Grown, Learner, Params, Rule};
+use crate::data::Row;
 use crate::error::Result;
 use crate::impurity::Impurity;
 use crate::job::Job;
 use crate::memory::{collect, zeroed};
 use crate::model::{Builder, Cover, Leaf, Share, Step, Test, Tree};
-use crate::split::monotone::{UNBOUNDED, divide};
+use crate::split::Objective;
+use crate::split::monotone::{Bounds, UNBOUNDED, divide};
 
 /// Nodes or rows between checks for an interruption.
 const WORK_PER_CHECK: usize = 1 << 16;
@@ -42,15 +44,22 @@ impl Learner<'_> {
         }
     }
 
-    /// The order that a split's children must keep. Missing values have no place in it.
+    /// The bounds of a split's children, given their rows. Missing values have no place in the
+    /// order that a constraint asks for.
     #[inline]
-    pub(super) fn direction(&self, branch: &Branch) -> i8 {
+    pub(super) fn bounds_below(
+        &self,
+        branch: &Branch,
+        bounds: Bounds,
+        [left, right]: [&[Row]; 2],
+        objective: Objective,
+    ) -> Result<[Bounds; 2]> {
         let direction = self.params.monotone.get(branch.column as usize).copied().unwrap_or(0);
         if direction == 0 || self.test(branch) == Test::Threshold(f64::INFINITY) {
-            0
-        } else {
-            direction
+            return Ok([bounds; 2]);
         }
+        let mut summariser = Summariser::new(objective)?;
+        Ok(divide(bounds, [summariser.ordinate(left)?, summariser.ordinate(right)?], direction))
     }
 
     pub(super) fn finish(&self, grown: &Grown, job: &Job) -> Result<Tree> {
@@ -110,13 +119,10 @@ impl Learner<'_> {
                 summary[width - 1] = held;
             }
             let Some(branch @ &Branch { start, middle, end, .. }) = branch else { continue };
-            let (direction, mut values) = (self.direction(branch), [0.0; 2]);
-            if direction != 0 {
-                let mut side =
-                    |from, to| summariser.ordinate(&grown.rows[from as usize..to as usize]);
-                values = [side(start, middle)?, side(middle, end)?];
-            }
-            pending.extend(divide(bounds, values, direction).into_iter().rev());
+            let sides = [start..middle, middle..end]
+                .map(|own| &grown.rows[own.start as usize..own.end as usize]);
+            let [left, right] = self.bounds_below(branch, bounds, sides, grown.objective)?;
+            pending.extend([right, left]);
         }
         Ok(all)
     }

@@ -5,7 +5,6 @@ use std::collections::BinaryHeap;
 use std::sync::Mutex;
 
 use super::search::Search;
-use super::summary::Summariser;
 use super::{Branch, Grown, Learner, Sample};
 use crate::data::Row;
 use crate::error::Result;
@@ -13,7 +12,7 @@ use crate::job::{Job, lock};
 use crate::memory::{push, with_capacity};
 use crate::random::Random;
 use crate::split::Objective;
-use crate::split::monotone::{Bounds, UNBOUNDED, divide};
+use crate::split::monotone::{Bounds, UNBOUNDED};
 
 /// A thread is given subtrees of about this share of its rows, so that all finish together.
 const SUBTREES_PER_THREAD: usize = 16;
@@ -45,14 +44,8 @@ impl<'r> Open<'r> {
     fn children(self, branch: &Branch, search: &Search) -> Result<[Self; 2]> {
         let (middle, depth) = (branch.middle as usize, self.depth + 1);
         let (left, right) = self.rows.split_at_mut(middle - self.start);
-        let bounds = match search.learner.direction(branch) {
-            0 => [self.bounds; 2],
-            direction => {
-                let mut summariser = Summariser::new(search.objective)?;
-                let values = [summariser.ordinate(left)?, summariser.ordinate(right)?];
-                divide(self.bounds, values, direction)
-            }
-        };
+        let bounds =
+            search.learner.bounds_below(branch, self.bounds, [left, right], search.objective)?;
         let child = |rows, start, side: usize| Self {
             rows,
             start,

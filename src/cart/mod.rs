@@ -17,7 +17,7 @@ use std::collections::HashMap;
 
 use serde::Deserialize;
 
-use crate::data::{Ranked, Row};
+use crate::data::{Pattern, Ranked, Row};
 use crate::error::{Error, Result};
 use crate::impurity::Impurity;
 use crate::job::{Job, Spares};
@@ -88,6 +88,8 @@ pub struct Learner<'a> {
     /// Several targets, scaled, and for each row the first row that has the same ones.
     vectors: Vec<f64>,
     twins: Vec<u32>,
+    /// If the table is sparse.
+    pattern: Option<Pattern>,
     scratch: Spares<grow::Scratch>,
     searchers: Spares<columns::Searcher>,
 }
@@ -125,8 +127,20 @@ impl<'a> Learner<'a> {
             }
             _ => Default::default(),
         };
+        let pattern = Pattern::of(data.table)?;
         let (scratch, searchers) = Default::default();
-        Ok(Self { data, schema, target, params, scale, vectors, twins, scratch, searchers })
+        Ok(Self {
+            data,
+            schema,
+            target,
+            params,
+            scale,
+            vectors,
+            twins,
+            pattern,
+            scratch,
+            searchers,
+        })
     }
 
     /// The two factors that put an impurity in the target's own units. Their product may overflow.

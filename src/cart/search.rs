@@ -133,7 +133,7 @@ impl Search<'_> {
         let mut random = Random::new(node.seed, 0);
         let seed = self.learner.params.random_splits.then(|| random.bits());
         let (data, monotone) = (self.learner.data, &self.learner.params.monotone[..]);
-        let presence = match &data.pattern {
+        let presence = match &self.learner.pattern {
             Some(pattern) if stats.can_shrink() => {
                 presence.load(pattern, rows, self.learner.params.max_features)?;
                 Some(&*presence)

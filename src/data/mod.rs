@@ -13,7 +13,7 @@ mod table;
 pub(crate) use bins::{edges as bin_edges, midpoint};
 pub(crate) use column::{Keys, MOST_UNPOOLED_LEVELS, count_keys};
 pub(crate) use edges::Edges;
-pub(crate) use presence::{Presence, by_row};
+pub(crate) use presence::{Pattern, Presence, by_row};
 pub use ranked::{Numbers, Ranked};
 pub(crate) use ranks::rank;
 pub(crate) use rows::{NodeRows, Row};

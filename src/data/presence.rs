@@ -1,6 +1,6 @@
 //! Which of a sparse table's stored values lie in a node.
 
-use super::NodeRows;
+use super::{NodeRows, Table};
 use crate::error::Result;
 use crate::memory::{provide, zeroed};
 
@@ -12,15 +12,17 @@ pub struct Pattern {
 }
 
 impl Pattern {
-    /// From the rows that each column stores.
-    pub fn new<'a>(
-        rows: usize,
-        stored: impl ExactSizeIterator<Item = &'a [u32]> + Clone,
-    ) -> Result<Self> {
-        let width = stored.len();
-        let entries = stored.zip(0..).flat_map(|(rows, at)| rows.iter().map(move |&row| (row, at)));
+    /// None unless the table is compressed by column.
+    pub fn of(table: &Table) -> Result<Option<Self>> {
+        let ((rows, width), Some(_)) = (table.shape(), table.sparse_column(0)) else {
+            return Ok(None);
+        };
+        let entries = (0..width).flat_map(|at| {
+            let stored = table.sparse_column(at).map_or(&[][..], |own| own.0);
+            stored.iter().map(move |&row| (row, at as u32))
+        });
         let (starts, columns) = by_row(rows, entries)?;
-        Ok(Self { starts, columns, width })
+        Ok(Some(Self { starts, columns, width }))
     }
 }
 

@@ -8,7 +8,6 @@ use bytemuck::Zeroable;
 use fearless_simd::Simd;
 
 use super::column::{Column, Keys};
-use super::presence::Pattern;
 use super::{NodeRows, Table, midpoint};
 use crate::error::{Error, Result};
 use crate::job::{Job, Spares};
@@ -36,8 +35,6 @@ pub struct Ranked<'a> {
     rows: usize,
     /// The copy by row, and the most rows that a node may have to read it.
     by_row: Option<(Keys, usize)>,
-    /// If the table is sparse.
-    pub(crate) pattern: Option<Pattern>,
 }
 
 impl<'a> Ranked<'a> {
@@ -68,10 +65,7 @@ impl<'a> Ranked<'a> {
         })?;
         drop(spares);
         let by_row = by_row(&columns, rows, job)?;
-        let stored =
-            (0..columns.len()).map(|at| table.sparse_column(at).map_or(&[][..], |own| own.0));
-        let pattern = table.sparse_column(0).map(|_| Pattern::new(rows, stored)).transpose()?;
-        Ok(Self { table, columns, rows, by_row, pattern })
+        Ok(Self { table, columns, rows, by_row })
     }
 
     pub fn rows(&self) -> usize {
