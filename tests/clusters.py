@@ -7,6 +7,7 @@ import dask.array as da
 import dask.dataframe as dd
 import numpy as np
 from distributed import Client
+from scipy import sparse
 
 
 def cluster(workers, **options):
@@ -18,7 +19,8 @@ def cluster(workers, **options):
 
 def cut(rows, starts):
     """A Dask collection whose partitions begin at `starts`."""
-    bounds = list(itertools.pairwise([*starts, len(rows)]))
-    if isinstance(rows, np.ndarray):
-        return da.from_array(rows, (tuple(b - a for a, b in bounds), *rows.shape[1:]))
+    bounds = list(itertools.pairwise([*starts, rows.shape[0]]))
+    if isinstance(rows, np.ndarray) or sparse.issparse(rows):
+        chunks = (tuple(b - a for a, b in bounds), *rows.shape[1:])
+        return da.from_array(rows, chunks, asarray=False)
     return dd.from_delayed([dask.delayed(rows.iloc[a:b]) for a, b in bounds], meta=rows.iloc[:0])

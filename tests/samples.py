@@ -69,3 +69,13 @@ def assert_same_splits(first, second):
     for one, other in zip(first.trees_, second.trees_, strict=True):
         for name in ("feature", "missing_child", "n_node_samples"):
             np.testing.assert_array_equal(getattr(one, name), getattr(other, name), err_msg=name)
+
+
+def sparse_table(seed, rows=700, columns=60):
+    """Columns from a hundredth to a half full, with both signs, ties and gaps."""
+    random = np.random.default_rng(seed)
+    stored = random.random((rows, columns)) < random.choice([0.01, 0.03, 0.05, 0.5], columns)
+    X = stored * np.round(random.normal(size=(rows, columns)), [0, 1, 5][seed % 3])
+    y = np.exp((X @ random.normal(size=columns) + random.normal(size=rows)) / 4)
+    X[stored & (random.random(X.shape) < 0.1) & (np.arange(columns) % 4 == 1)] = np.nan
+    return X, y, random.uniform(0.1, 3, rows) if seed % 2 else None

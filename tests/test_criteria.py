@@ -185,7 +185,7 @@ def test_missing_values_have_no_place_in_the_order(sign, splitter):
 
 def test_a_constraint_needs_one_output():
     for kind, y in ((DecisionTreeClassifier, [0, 1, 2]), (DecisionTreeRegressor, np.eye(3))):
-        with pytest.raises(ValueError, match="more than two classes or one target"):
+        with pytest.raises(ValueError, match="several targets or over two classes"):
             kind(monotonic_cst=[1]).fit([[1], [2], [3]], y)
 
 

@@ -8,12 +8,13 @@ import dask.dataframe as dd
 import numpy as np
 import pandas as pd
 import pytest
+from scipy import sparse
 from sklearn.base import clone
 
 import treers
 import treers.dask
 from clusters import cluster, cut
-from samples import assert_same_trees, mixed_frame, random_table, small
+from samples import assert_same_trees, mixed_frame, random_table, small, sparse_table
 from treers import GradientBoostingClassifier as Classifier
 from treers import GradientBoostingRegressor as Regressor
 from treers.dask._crew import Crew, _Lost
@@ -28,7 +29,7 @@ def client():
 
 
 def assert_same_fit(model, X, y, weights=None, starts=UNEVEN, client=None):
-    y = y if isinstance(X, np.ndarray) else pd.Series(y, X.index)
+    y = pd.Series(y, X.index) if isinstance(X, pd.DataFrame) else y
     parts = {"sample_weight": None if weights is None else cut(weights, starts)}
     away = treers.dask.fit(clone(model), cut(X, starts), cut(y, starts), client, **parts)
     here = model.fit(X, y, weights)
@@ -63,6 +64,37 @@ def test_boosting_a_frame_sorted_by_label(client, class_weight):
     model = small(Classifier, n_estimators=3, class_weight=class_weight)
     away = assert_same_fit(model, X.iloc[order], np.array(["c0", "c1", "c2"])[y[order]])
     assert away.classes_.tolist() == ["c0", "c1", "c2"]
+
+
+@pytest.mark.parametrize(
+    ("seed", "columns", "options"),
+    [
+        (0, 60, {"max_leaf_nodes": None, "max_depth": 6}),
+        (1, 60, {"subsample": 0.6, "loss": "huber"}),
+        (2, 1800, {"n_estimators": 2}),
+        (3, 60, {"n_estimators": "auto", "learning_rate": 1.5, "max_leaf_nodes": 4}),
+    ],
+)
+def test_boosting_a_sparse_table(client, seed, columns, options):
+    X, y, weights = sparse_table(seed, 2000, columns)
+    model = small(Regressor, **{"n_estimators": 3, "min_samples_leaf": 3} | options)
+    model.set_params(n_iter_no_change=1 if model.n_estimators == "auto" else "auto")
+    assert_same_fit(model, sparse.csr_matrix(X), y, weights)
+
+
+def test_workers_send_only_the_cells_that_a_sparse_leaf_touches(client, monkeypatch):
+    X = sparse.random(2000, 3000, 0.01, "csr", random_state=0)
+    exchange, sizes = Crew.exchange, []
+
+    def weigh(crew, message):
+        answers = exchange(crew, message)
+        sizes.append(sum(map(len, answers)))
+        return answers
+
+    monkeypatch.setattr(Crew, "exchange", weigh)
+    model = small(Regressor, n_estimators=1, min_samples_leaf=3)
+    assert assert_same_fit(model, X, X @ np.arange(3000)).estimators_[0, 0].get_n_leaves() == 31
+    assert sum(sizes) < 3 * 24 * X.nnz
 
 
 def test_parquet_files(client, tmp_path):
@@ -124,6 +156,8 @@ def test_refusals(client):
     fickle = frame.map_partitions(lambda rows: rows.sample(frac=1))
     with pytest.raises(ValueError, match=r"rows changed|another order"):
         treers.dask.fit(small(Regressor), fickle[["x"]], fickle.y)
+    with pytest.raises(ValueError, match="y is all zero"):
+        treers.dask.fit(Regressor(loss="poisson"), X, cut(0 * y, UNEVEN))
     with pytest.raises(TypeError, match="y must be a Dask"):
         treers.dask.fit(Regressor(), X, y)
     with pytest.raises(ValueError, match=r"in partition 3, y is missing .* in row 5"):
@@ -133,7 +167,8 @@ def test_refusals(client):
 @pytest.mark.parametrize("workers", [1, 2])
 def test_a_killed_worker_is_made_up_for(workers, monkeypatch):
     """Dask starts another in its place, which with one worker is the only one."""
-    exchange, (X, y) = Crew.exchange, random_table(0, 2000, gaps=0.1)
+    exchange, (X, y, _) = Crew.exchange, sparse_table(0, 2000)
+    X = sparse.csr_matrix(X) if workers == 2 else X
     model = small(Regressor, loss="huber", subsample=0.8)
     with cluster(workers, set_as_default=False) as client:
         victims = list(client.run(os.getpid).values())[:1]

@@ -7,7 +7,7 @@ from scipy import sparse
 from sklearn.base import clone, is_classifier
 
 import treers as t
-from samples import assert_same_trees, small
+from samples import assert_same_trees, small, sparse_table
 
 BOOSTING = {"min_samples_leaf": 3, "n_estimators": 6}
 SIGNS = {1: 1, 2: -1, 5: 1, 30: -1}
@@ -32,20 +32,10 @@ MODELS = [
 ]
 
 
-def table(seed, rows=700, columns=60):
-    """Columns from a hundredth to a half full, with both signs, ties and gaps."""
-    random = np.random.default_rng(seed)
-    stored = random.random((rows, columns)) < random.choice([0.01, 0.03, 0.05, 0.5], columns)
-    X = stored * np.round(random.normal(size=(rows, columns)), [0, 1, 5][seed % 3])
-    y = np.exp((X @ random.normal(size=columns) + random.normal(size=rows)) / 4)
-    X[stored & (random.random(X.shape) < 0.1) & (np.arange(columns) % 4 == 1)] = np.nan
-    return X, y, random.uniform(0.1, 3, rows) if seed % 2 else None
-
-
 @pytest.mark.parametrize("model", MODELS, ids=repr)
 @pytest.mark.parametrize("seed", range(4))
 def test_the_model_is_the_dense_one(model, seed):
-    X, y, weights = table(seed)
+    X, y, weights = sparse_table(seed)
     if is_classifier(model):
         y = np.argsort(np.argsort(y)) * (2 if seed < 2 else 4) // len(y)
     first, second = (clone(model).fit(own, y, weights) for own in (X, sparse.csr_array(X)))
@@ -56,7 +46,7 @@ def test_the_model_is_the_dense_one(model, seed):
 
 @pytest.mark.parametrize("seed", range(2))
 def test_several_targets(seed):
-    X, y, weights = table(seed)
+    X, y, weights = sparse_table(seed)
     y = np.column_stack([y, np.roll(y, 1)])
     model = t.DecisionTreeRegressor(min_samples_leaf=2)
     assert_same_trees(*(clone(model).fit(own, y, weights) for own in (X, sparse.csr_array(X))))
@@ -64,7 +54,7 @@ def test_several_targets(seed):
 
 @pytest.mark.parametrize("kind", [t.DecisionTreeRegressor, t.GradientBoostingRegressor])
 def test_groups_of_columns_on_threads(kind):
-    X, y, _ = table(2, 1500, 1800)
+    X, y, _ = sparse_table(2, 1500, 1800)
     model = small(kind, min_samples_leaf=4, max_leaf_nodes=20)
     first = clone(model).set_params(n_jobs=1).fit(X, y)
     assert_same_trees(first, model.set_params(n_jobs=3).fit(sparse.csr_array(X), y))
@@ -90,7 +80,7 @@ def test_wide_rows_walk_in_sets(model):
 
 
 def test_validation_rows_may_be_dense():
-    X, y, _ = table(1)
+    X, y, _ = sparse_table(1)
     model, held = t.GradientBoostingRegressor(**BOOSTING), {"X_val": X[500:], "y_val": y[500:]}
     fits = (clone(model).fit(own, y[:500], **held) for own in (X[:500], sparse.csr_array(X[:500])))
     assert_array_equal(*(fit.validation_score_ for fit in fits))

@@ -40,7 +40,8 @@ from ._values import Array, Floats
 
 _AUTO = one_of("auto")
 _INSIDE = Accepts("a number between 0 and 1", lambda v: number(0, 1).holds(v) and 0 < v < 1)
-_LOSSES = ("squared_error", "absolute_error", "huber", "quantile", "poisson", "gamma", "tweedie")
+_LOG_LINKED = ("poisson", "gamma", "tweedie")
+_LOSSES = ("squared_error", "absolute_error", "huber", "quantile", *_LOG_LINKED)
 _TEXTBOOK = {
     "n_estimators": 100,
     "learning_rate": 0.1,
@@ -63,8 +64,8 @@ class Job(NamedTuple):
     validated: bool
     seed: int
     earlier: Fitted | None
-    # From a plan, its most bins and a progress bar to the model, its losses and any blend.
-    run: Callable[[str, int, Any], tuple[Model, list[list[float]], list[_race.Pick]]]
+    # From a plan and a progress bar to the model, its losses and any blend.
+    run: Callable[[str, Any], tuple[Model, list[list[float]], list[_race.Pick]]]
 
 
 @dataclass(eq=False, repr=False)
@@ -95,6 +96,10 @@ class GradientBoosting(Seeded):
     def _target_check(self) -> Callable[[Dataset], None]:
         """Return a function that refuses the targets that the loss cannot take."""
         return partial(_check_targets, getattr(self, "loss", None), getattr(self, "power", None))
+
+    def _check_any_nonzero(self, holds: bool) -> None:
+        if not holds and (loss := getattr(self, "loss", None)) in _LOG_LINKED:
+            raise ValueError(f"y is all zero, which the {loss} loss forbids")
 
     def set_params(self, **params: Any) -> Self:
         """Set parameters by name, and return the estimator."""
@@ -133,9 +138,10 @@ class GradientBoosting(Seeded):
         )
         for each in filter(None, (data, validation)):
             self._target_check()(each)
+        self._check_any_nonzero(bool(data.target.any()))
         custom = getattr(self, "loss", None)
 
-        def run(plan: str, max_bins: int, show: Any) -> Any:
+        def run(plan: str, show: Any) -> Any:
             sets = data.rows(), validation.rows() if validation else None
             loss = _as_arrays(custom) if callable(custom) else None
             return boost_gradients(plan, *sets, loss, earlier.model if earlier else None, show)
@@ -176,7 +182,7 @@ class GradientBoosting(Seeded):
         text = as_json(plan)
         total = 1 if races else shapes[0]["n_estimators"] - done
         with progress(self.verbose, type(self).__name__, total) as show:
-            model, losses, picks = job.run(text, shapes[0]["max_bins"], show)
+            model, losses, picks = job.run(text, show)
 
         rounds = len(model) // outputs
         attributes = data.attributes() | {
@@ -245,7 +251,7 @@ def _scores(before: Any, new: list[float], done: int, rounds: int) -> Floats:
 
 
 def _check_targets(loss: Any, power: float | None, data: Dataset) -> None:
-    if loss in ("poisson", "gamma", "tweedie"):
+    if loss in _LOG_LINKED:
         strict = loss == "gamma" or power == 2
         bad, fault = (data.target <= 0, "not positive") if strict else (data.target < 0, "negative")
         refuse(data.spread(bad, False), data.name, f"{fault}, which the {loss} loss forbids,")
@@ -336,11 +342,7 @@ class GradientBoostingRegressor(StagedRegressing, GradientBoosting):
         if self.loss in ("quantile", "huber"):
             return {self.loss: self.quantile or {"quantile": 0.5, "huber": 0.9}[self.loss]}
         power = {"poisson": 1, "gamma": 2, "tweedie": self.power or 1.5}.get(self.loss)
-        if power is None:
-            return self.loss
-        if not data.target.any():
-            raise ValueError(f"y is all zero, which the {self.loss} loss forbids")
-        return {"tweedie": power}
+        return self.loss if power is None else {"tweedie": power}
 
     def apply(self, X: Any) -> Array:
         """Return the number of the leaf that each row reaches in each tree."""

@@ -25,7 +25,7 @@ def directions(monotonic_cst: Any, data: Dataset) -> list[int]:
             raise ValueError(f"monotonic_cst constrains {label}, whose categories have no order")
     classes = 2 if data.classes is None else len(data.classes)
     if any(signs) and (classes > 2 or data.outputs > 1):
-        raise ValueError("monotonic_cst has no meaning with more than two classes or one target")
+        raise ValueError("monotonic_cst has no meaning with several targets or over two classes")
     return [int(sign) for sign in signs] if any(signs) and classes > 1 else []
 
 

@@ -63,21 +63,28 @@ def boost_gradients(
 ) -> tuple[Model, list[list[float]], list[tuple[int, float, int, float]]]: ...
 
 @final
+class Binning:
+    def __new__(cls, bins: bytes, rows: int) -> Binning: ...
+    def __getnewargs__(self) -> tuple[bytes, int]: ...
+
+@final
 class Holder:
     def __new__(
-        cls, plan: str, bins: bytes, rows: _Rows, place: tuple[int, int], total: int
+        cls, plan: str, binning: Binning, rows: _Rows, place: tuple[int, int]
     ) -> Holder: ...
 
 def census(
-    table: _Table, columns: Sequence[int], first: int, total: int, max_bins: int | None
-) -> list[tuple[_Floats, _Counts]]: ...
-def agree_bins(plan: str, censuses: Sequence[tuple[_Floats, _Counts]]) -> bytes: ...
+    table: _Table, columns: Sequence[int], first: int, rows: int, max_bins: int | None
+) -> bytes: ...
+def agree_bins(
+    plan: str, rows: int, count: Callable[[list[int], int | None], list[bytes]]
+) -> Binning: ...
 def serve(
     holders: Sequence[Holder], message: bytes, replay: bool, n_jobs: int
 ) -> NDArray[np.uint8]: ...
 def boost_away(
     plan: str,
-    bins: bytes,
+    binning: Binning,
     sets: Sequence[tuple[int, bool]],
     exchange: Callable[[bytes], list[NDArray[np.uint8]]],
     progress: _Progress,

@@ -5,64 +5,22 @@
 use std::ops::Range;
 
 use fearless_simd::Simd;
-use serde::{Deserialize, Serialize};
 
-use crate::data::sort::Sorter;
-use crate::data::{Edges, MOST_UNPOOLED_LEVELS, Table, bin_edges, count_keys, rank};
+use super::census::{Bins, Budget, Census};
+use crate::data::{Edges, Table};
 use crate::error::{Error, Result};
 use crate::job::{Job, Spares};
-use crate::memory::{collect, push, with_capacity, zeroed};
+use crate::memory::{collect, with_capacity};
 use crate::model::Schema;
-use crate::random::Random;
 
-/// About this many rows for each bin decide where the edges lie.
-const SAMPLE_PER_BIN: usize = 400;
-const LEAST_SAMPLE: usize = 100_000;
-const MOST_BINS: usize = u16::MAX as usize;
 /// A row is added to all of a panel's slots in one go, while later rows are being fetched.
 const PANEL_SLOTS: usize = 32;
 /// Columns share a slot only if the table has this many rows for each of their joint bins.
 const ROWS_PER_JOINT_BIN: usize = 128;
 
-/// A sparse column is thin if it stores less than one in this many rows.
-const ROWS_PER_THIN_VALUE: usize = 16;
 /// Each group of thin columns is a task, with an index of every row.
 const MOST_THIN_GROUPS: usize = 4;
 const LEAST_THIN_GROUP: usize = 512;
-
-/// A column's bins, in brief.
-#[derive(Serialize, Deserialize)]
-pub enum Bins {
-    Edges(Vec<f64>),
-    /// The level of each bin, the commonest first, and the number of levels.
-    Levels(Vec<u32>, u32),
-}
-
-impl Bins {
-    /// From a [`census`]. The rarest of very many levels join the missing values.
-    pub fn new(levels: Option<u32>, values: &[f64], counts: &[u32], max_bins: usize) -> Self {
-        let Some(count) = levels else {
-            return Self::Edges(bin_edges(values, counts, max_bins.min(MOST_BINS)));
-        };
-        let seen = values.iter().map(|&level| level as u32).zip(counts);
-        let least = if count > MOST_UNPOOLED_LEVELS { 2 } else { 1 };
-        let mut kept: Vec<_> =
-            seen.filter(|&(level, &rows)| level < count && rows >= least).collect();
-        kept.sort_by_key(|&(_, rows)| std::cmp::Reverse(rows));
-        Self::Levels(kept.iter().take(MOST_BINS).map(|level| level.0).collect(), count)
-    }
-
-    fn scale(self, thin: bool) -> Result<Scale> {
-        let (levels, count) = match self {
-            Self::Edges(edges) if thin => return Ok(Scale::Numbers(Edges::unindexed(edges))),
-            Self::Edges(edges) => return Ok(Scale::Numbers(Edges::new(edges))),
-            Self::Levels(levels, count) => (levels, count as usize),
-        };
-        let mut bins = collect(std::iter::repeat_n(levels.len() as u32, count + 1))?;
-        levels.iter().zip(0..).for_each(|(&level, bin)| bins[level as usize] = bin);
-        Ok(Scale::Levels { levels, bins })
-    }
-}
 
 pub enum Scale {
     Numbers(Edges),
@@ -71,6 +29,19 @@ pub enum Scale {
         levels: Vec<u32>,
         bins: Vec<u32>,
     },
+}
+
+impl Scale {
+    fn new(bins: Bins) -> Result<Self> {
+        let (levels, count) = match bins {
+            Bins::Edges { edges, thin: true } => return Ok(Self::Numbers(Edges::unindexed(edges))),
+            Bins::Edges { edges, .. } => return Ok(Self::Numbers(Edges::new(edges))),
+            Bins::Levels(levels, count) => (levels, count as usize),
+        };
+        let mut bins = collect(std::iter::repeat_n(levels.len() as u32, count + 1))?;
+        levels.iter().zip(0..).for_each(|(&level, bin)| bins[level as usize] = bin);
+        Ok(Self::Levels { levels, bins })
+    }
 }
 
 pub struct Column {
@@ -145,33 +116,21 @@ pub struct Binning {
 
 impl Binning {
     pub fn new(table: &Table, schema: &Schema, max_bins: usize, job: &Job) -> Result<Self> {
-        let rows = table.shape().0;
-        let (sampled, sorters) = (sample(0..rows, rows, Some(max_bins))?, Spares::default());
-        let bins = job.map(schema.levels.iter().enumerate(), |(column, &levels)| {
-            sorters.with(|sorter| {
-                let some =
-                    levels.is_none().then(|| census(table, column, Some(&sampled), sorter, job));
-                // Each of a few values gets a bin, even one too rare for the sample.
-                let enough =
-                    |(values, _): &(Vec<f64>, _)| values.len() > max_bins || sampled.len() == rows;
-                let (values, counts) = match some.transpose()?.filter(enough) {
-                    Some(some) => some,
-                    None => census(table, column, None, sorter, job)?,
-                };
-                Ok(Bins::new(levels, &values, &counts, max_bins))
+        let budget = Budget { rows: table.shape().0, max_bins };
+        let (sample, sorters) = (budget.sample(0..budget.rows), Spares::default());
+        let bins = job.map(0..schema.levels.len(), |at| {
+            budget.choose(at..at + 1, schema, |_, sampled| {
+                let rows = sample.as_deref().filter(|_| sampled);
+                sorters.with(|sorter| Ok(vec![Census::take(table, at, rows, sorter, job)?]))
             })
         })?;
-        // A leaf's totals are read from the first column's histogram.
-        let stored = |column| table.sparse_column(column).map_or(rows, |stored| stored.0.len());
-        Self::of(bins, rows, |column| column > 0 && stored(column) * ROWS_PER_THIN_VALUE < rows)
+        Self::of(bins.into_iter().flatten().collect(), budget.rows)
     }
 
-    /// Numeric columns that are `rare` become thin.
-    pub fn of(bins: Vec<Bins>, rows: usize, rare: impl Fn(usize) -> bool) -> Result<Self> {
+    pub fn of(bins: Vec<Bins>, rows: usize) -> Result<Self> {
         let mut columns = with_capacity(bins.len())?;
         for (position, bins) in bins.into_iter().enumerate() {
-            let thin = matches!(bins, Bins::Edges(_)) && rare(position);
-            let scale = bins.scale(thin)?;
+            let (thin, scale) = (matches!(bins, Bins::Edges { thin: true, .. }), Scale::new(bins)?);
             let present = match &scale {
                 Scale::Numbers(edges) => edges.values.len() + 1,
                 Scale::Levels { levels, .. } => levels.len(),
@@ -191,6 +150,11 @@ impl Binning {
         let cells = lay_out(&mut columns[..dense]);
         let panels = pack(&mut columns[..dense], (rows / ROWS_PER_JOINT_BIN).min(256));
         Ok(Self { columns, panels, thin, cells })
+    }
+
+    /// The cells in a thin group's sums.
+    pub fn thin_cells(&self, group: usize) -> usize {
+        self.columns[self.thin[group].end - 1].cells.end
     }
 
     /// A histogram's part for each panel.
@@ -231,46 +195,4 @@ fn pack(columns: &mut [Column], most: usize) -> Vec<Group> {
         panel.columns.end += 1;
     }
     panels
-}
-
-/// The places in a `range` of a table's `total` rows of those that decide its bin edges, or with
-/// no `max_bins` all. They are chosen by number alone, so it does not matter who holds them.
-pub fn sample(range: Range<usize>, total: usize, max_bins: Option<usize>) -> Result<Vec<usize>> {
-    let wanted = max_bins.map_or(total, |bins| (SAMPLE_PER_BIN * bins).max(LEAST_SAMPLE));
-    let drawn = |at: &usize| Random::new(0, (range.start + at) as u64).below(total) < wanted;
-    if total > 2 * wanted {
-        Ok((0..range.len()).filter(drawn).collect())
-    } else {
-        collect(0..range.len())
-    }
-}
-
-/// The distinct values in some rising rows, or in all, and how often each occurs.
-pub fn census(
-    table: &Table,
-    column: usize,
-    rows: Option<&[usize]>,
-    sorter: &mut Sorter,
-    job: &Job,
-) -> Result<(Vec<f64>, Vec<u32>)> {
-    let (rows, mut values) = (rows.filter(|rows| rows.len() < table.shape().0), Vec::new());
-    let len = rows.map_or(table.shape().0, <[_]>::len);
-    if let Some((stored, own)) = table.sparse_column(column) {
-        // One zero, at the end, stands for all that are not stored.
-        let is_chosen = |row| rows.is_none_or(|rows| rows.binary_search(&(row as usize)).is_ok());
-        let mut chosen = stored.iter().zip(own).filter(|entry| is_chosen(*entry.0));
-        chosen.try_for_each(|entry| push(&mut values, *entry.1))?;
-        if values.len() < len {
-            push(&mut values, 0.0)?;
-        }
-    } else {
-        values = zeroed(len)?;
-        table.gather(column, (0..len).map(|at| rows.map_or(at, |rows| rows[at])), &mut values);
-    }
-    let mut ranks = zeroed(values.len())?;
-    let distinct = rank(&values, &mut ranks, sorter, &|| job.check())?;
-    let mut counts = count_keys(&ranks, distinct.len() as u32)?;
-    ranks.last().iter().for_each(|&&last| counts[last as usize] += (len - ranks.len()) as u32);
-    counts.pop();
-    Ok((distinct, counts))
 }

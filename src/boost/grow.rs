@@ -13,7 +13,7 @@ use super::histogram::Cell;
 use super::lists::Split;
 use super::scan::{Candidate, Limits, Scan};
 use super::shard::Order;
-use super::shards::{Setting, Shards, Step};
+use super::shards::{Shards, Step};
 use super::thin_search::{Asked, ThinSearch};
 use super::{Params, panels};
 use crate::error::Result;
@@ -59,7 +59,7 @@ struct Node {
 pub struct Grower<'a> {
     params: &'a Params,
     spare: Vec<Vec<Cell>>,
-    thin: Vec<ThinSearch>,
+    thin: ThinSearch,
     nodes: Vec<Node>,
     /// The leaves that could be split, by priority and number, and their nodes.
     queue: BTreeMap<(u64, Reverse<usize>), usize>,
@@ -70,7 +70,7 @@ impl<'a> Grower<'a> {
         Self {
             params,
             spare: Vec::new(),
-            thin: Vec::new(),
+            thin: ThinSearch::default(),
             nodes: Vec::new(),
             queue: BTreeMap::new(),
         }
@@ -151,6 +151,7 @@ impl<'a> Grower<'a> {
         let leaf = Leaf { total, bounds: UNBOUNDED, depth: 0, seed, path: Vec::new() };
         self.nodes.clear();
         self.nodes.push(Node { leaf, slot: 0, best: None, cells: Vec::new(), children: None });
+        self.thin.prepare(shards, [(None, [0; 2])].into_iter(), (output, limits.grid))?;
         self.search(shards, (output, limits), None, &mut [(0, cells)])
     }
 
@@ -223,6 +224,11 @@ impl<'a> Grower<'a> {
             pairs.push((at, first + smaller, first + 1 - smaller));
         }
         shards.step(&mut steps, output, limits.grid)?;
+        let searched = steps.iter().zip(&pairs).filter(|(step, _)| step.sum.is_some());
+        let families = searched.map(|(_, &(at, smaller, larger))| {
+            (Some(at), [smaller, larger].map(|child| self.nodes[child].slot))
+        });
+        self.thin.prepare(shards, families, (output, limits.grid))?;
         for (step, (at, smaller, larger)) in steps.into_iter().zip(pairs) {
             let Some((_, cells)) = step.sum else {
                 self.release(at);
@@ -312,27 +318,25 @@ impl<'a> Grower<'a> {
                 allowed[at] = self.allowed(leaf, shards.setting.binning.columns.len());
             }
         }
-        let (Setting { binning, job, .. }, params) = (shards.setting, self.params);
+        let (binning, params) = (shards.setting.binning, self.params);
         let allowed = allowed.each_ref().map(Option::as_deref);
         let mut found = panels::search(shards, leaves, &scans, allowed, params)?;
         if !binning.thin.is_empty() {
-            let shard = &shards.each[0];
             let asked =
-                leaves.iter().zip(&scans).zip(allowed).map(|((&(node, _), scan), allowed)| {
-                    let source = shard.source(self.nodes[node].slot, output, limits.grid);
-                    Asked { node, source, scan: scan.clone(), allowed }
+                leaves.iter().zip(&scans).zip(allowed).map(|((&(node, _), scan), allowed)| Asked {
+                    node,
+                    slot: self.nodes[node].slot,
+                    scan: scan.clone(),
+                    allowed,
                 });
             let asked: Vec<_> = asked.collect();
-            self.thin.resize_with(binning.thin.len(), Default::default);
-            let groups = self.thin.iter_mut().zip(&shard.stored.binned.thin).zip(&binning.thin);
-            found.extend(job.map(groups, |((search, thin), group)| {
-                search.search(
-                    (thin, &binning.columns[group.clone()], group.start),
-                    parent,
-                    &asked,
-                    params,
-                )
-            })?);
+            found.extend(self.thin.search(
+                shards,
+                (output, limits.grid),
+                parent,
+                &asked,
+                params,
+            )?);
         }
         for (side, (scan, (at, cells))) in scans.into_iter().zip(leaves).enumerate() {
             let mut offers: SmallVec<[_; 2]> =

@@ -7,6 +7,7 @@ mod binned;
 pub mod binning;
 mod blend;
 mod booster;
+pub mod census;
 mod copies;
 mod exact;
 mod finish;
@@ -26,6 +27,7 @@ mod shards;
 mod stored;
 mod textbook;
 mod thin;
+mod thin_entries;
 mod thin_search;
 
 use std::sync::Arc;

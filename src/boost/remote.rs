@@ -1,9 +1,8 @@
 //! Shards in other processes.
 //!
 //! The driver sends each holder of rows the same message: orders, and then one question. Every
-//! answer but a survey or a list of sightings is an array of integers, which add up to the same
-//! sums in any grouping. A lost holder's rows are brought back by binning them again and replaying
-//! the messages.
+//! answer is a list, or an array of integers that add up to the same sums in any grouping. A lost
+//! holder's rows are brought back by binning them again and replaying the messages.
 
 use std::borrow::Cow;
 use std::collections::BTreeMap;
@@ -23,6 +22,7 @@ use super::loss::Scaled;
 use super::quantiles::{Candidates, Descent};
 use super::shard::{Measure, Order, Shard};
 use super::stored::Stored;
+use super::thin_entries::Lister;
 use super::{Rows, copies};
 use crate::error::{Error, Result};
 use crate::job::{Job, Spares, lock};
@@ -58,6 +58,12 @@ pub enum Command<'a> {
         output: usize,
         grid: Grid,
     },
+    /// List the entries of some thin groups, each in a leaf.
+    ThinEntries {
+        wanted: Vec<[usize; 2]>,
+        output: usize,
+        grid: Grid,
+    },
 }
 
 /// Sends a message to every holder, and reports their answers.
@@ -74,15 +80,16 @@ pub fn encode(bytes: Vec<u8>, item: &impl Serialize) -> Result<Vec<u8>> {
     postcard::to_extend(item, bytes).map_err(|_| Error::Memory)
 }
 
-pub fn decode<'a, T: Deserialize<'a>>(mut bytes: &'a [u8]) -> Result<Vec<T>> {
-    let mut items = Vec::new();
-    while !bytes.is_empty() {
-        let garbled = |_| Error::Input("every worker needs the same version of treers".into());
-        let (item, rest) = postcard::take_from_bytes(bytes).map_err(garbled)?;
-        items.push(item);
-        bytes = rest;
-    }
-    Ok(items)
+/// Decodes the first item, and moves past it.
+pub fn take<'a, T: Deserialize<'a>>(bytes: &mut &'a [u8]) -> Result<T> {
+    let garbled = |_| Error::Input("every worker needs the same version of treers".into());
+    let (item, rest) = postcard::take_from_bytes(bytes).map_err(garbled)?;
+    *bytes = rest;
+    Ok(item)
+}
+
+fn decode<'a, T: Deserialize<'a>>(mut bytes: &'a [u8]) -> Result<Vec<T>> {
+    std::iter::from_fn(|| (!bytes.is_empty()).then(|| take(&mut bytes))).collect()
 }
 
 /// Adds an array that comes as bytes.
@@ -141,6 +148,7 @@ pub struct Holder {
     candidates: BTreeMap<usize, Candidates>,
     cells: Vec<Cell>,
     scratch: Spares<histogram::Scratch>,
+    listers: Spares<Lister>,
 }
 
 impl Holder {
@@ -154,11 +162,11 @@ impl Holder {
     ) -> Result<Self> {
         let stored = Stored::new(rows, 0..rows.table.shape().0, first, &binning, job)?;
         let sets = [(set, Shard::new(Arc::new(stored), outputs)?)].into();
-        let (candidates, cells, scratch) = Default::default();
-        Ok(Self { binning, outputs, sets, candidates, cells, scratch })
+        let (candidates, cells, scratch, listers) = Default::default();
+        Ok(Self { binning, outputs, sets, candidates, cells, scratch, listers })
     }
 
-    /// Does nothing for a set that it has no part in. Histograms are left to [`Self::sum`].
+    /// Does nothing for a set that it has no part in. Histograms and entries are left to [`serve`].
     fn obey(&mut self, set: usize, command: &Command, job: &Job) -> Result<Vec<u8>> {
         let source = if let Command::Again(from) | Command::Select { from, .. } = command {
             *from
@@ -200,6 +208,7 @@ impl Holder {
                 splits.iter().for_each(|split| shard.split(split, binning));
                 return Ok(Vec::new());
             }
+            Command::ThinEntries { .. } => return Ok(Vec::new()),
         };
         self.sets.insert(set, Shard::new(stored, self.outputs)?);
         Ok(Vec::new())
@@ -266,6 +275,17 @@ pub fn serve(
         }
         Ok((answers, cells))
     })?;
+    if let (Some(&(set, Command::ThinEntries { ref wanted, output, grid })), [first, ..], false) =
+        (commands.last(), &holders[..], replay)
+    {
+        let lists = job.map(wanted, |&own| {
+            let shards = holders.iter().filter_map(|holder| holder.sets.get(&set));
+            let parts = Vec::from_iter(shards.map(|shard| shard.thin_entries(own, output, grid)));
+            first.listers.with(|lister| lister.list(&parts, first.binning.thin_cells(own[0])))
+        })?;
+        let lists = Vec::from_iter(lists.iter().map(|list| bytemuck::cast_slice::<_, u8>(list)));
+        return Ok(Answer::Bytes(lists.concat()));
+    }
     let (answers, cells): (Vec<_>, Vec<_>) = parts.into_iter().unzip();
     let answers = answers.iter().flatten().map(Vec::as_slice);
     Ok(Answer::Bytes(match commands.last().map(|command| &command.1) {

@@ -17,6 +17,7 @@ use super::histogram::{self, Cell, Grid, Source};
 use super::lists::{Lists, Split};
 use super::loss::{Scaled, softmax};
 use super::stored::Stored;
+use super::thin_entries::Entries;
 use crate::error::Result;
 use crate::job::{Job, Spares, lock};
 use crate::lanes::{LANES, LEVEL};
@@ -161,6 +162,15 @@ impl Shard {
         let (gradients, weights) =
             (&self.gradients[self.output(output)], self.stored.weights.as_deref());
         Source { rows: self.fitted.leaf(leaf), gradients, weights, grid }
+    }
+
+    pub fn thin_entries(
+        &self,
+        [group, leaf]: [usize; 2],
+        output: usize,
+        grid: Grid,
+    ) -> Entries<'_> {
+        Entries::Here(&self.stored.binned.thin[group], self.source(leaf, output, grid))
     }
 
     /// Writes a leaf's histogram for an output. Its panels may be `shared` among threads.

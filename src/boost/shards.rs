@@ -15,6 +15,7 @@ use super::quantiles::{Candidates, Descent};
 use super::remote::{self, Channel, Command};
 use super::shard::{Measure, Order, Shard};
 use super::stored::{Stored, Survey};
+use super::thin_entries::{self, Entry};
 use super::{Rows, copies};
 use crate::error::Result;
 use crate::job::{Job, Spares};
@@ -229,6 +230,21 @@ impl<'a> Shards<'a> {
             search.narrow(&tallies);
         }
         Ok(search.values())
+    }
+
+    /// The entries that workers hold for each thin group and leaf that is `wanted`.
+    pub fn thin_entries(
+        &self,
+        wanted: &[[usize; 2]],
+        output: usize,
+        grid: Grid,
+    ) -> Result<Vec<Vec<Entry>>> {
+        let mut lists = vec![Vec::new(); wanted.len()];
+        if let Some((channel, set)) = self.away.filter(|_| !wanted.is_empty()) {
+            let question = Command::ThinEntries { wanted: wanted.to_vec(), output, grid };
+            channel.ask(set, &question, |answer| thin_entries::receive(&mut lists, answer))?;
+        }
+        Ok(lists)
     }
 
     /// Takes some steps. Here that must be one, whose histogram is then its own cells plus

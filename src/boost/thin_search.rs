@@ -10,12 +10,13 @@ use fearless_simd::{Simd, dispatch};
 
 use super::Params;
 use super::binning::Column;
-use super::histogram::{BLOCK, Cell, Source, make_cells};
+use super::histogram::{Cell, Grid};
 use super::scan::{Candidate, Scan};
-use super::thin::Thin;
+use super::shards::{Setting, Shards};
+use super::thin_entries::{Entries, Entry};
 use crate::error::Result;
 use crate::lanes::LEVEL;
-use crate::memory::{prefetch, provide, zeroed, zeroed_in_huge_pages};
+use crate::memory::{provide, zeroed, zeroed_in_huge_pages};
 
 /// What a column's cuts could gain. With `G` and `H` the sums on the side without the zeros, and L2
 /// in `H`, no cut has `|G - mean H| / sqrt(H)` above `excess`, or `H` above `hessian`.
@@ -36,17 +37,25 @@ struct Sums {
     entries: usize,
 }
 
-/// A leaf to search: its node, its rows, its scan if it may be split, and the columns allowed it.
+/// A leaf to search: its node, the shards' number for it, its scan if it may be split, and the
+/// columns allowed it.
 pub struct Asked<'a> {
     pub node: usize,
-    pub source: Source<'a>,
+    pub slot: usize,
     pub scan: Option<Scan<'a>>,
     pub allowed: Option<&'a [bool]>,
 }
 
-/// One group's sums, while a tree grows.
+/// Every group's sums, while a tree grows.
 #[derive(Default)]
 pub struct ThinSearch {
+    groups: Vec<GroupSearch>,
+    /// By group and slot, what workers sent of the latest leaves.
+    sent: BTreeMap<[usize; 2], Vec<Entry>>,
+}
+
+#[derive(Default)]
+struct GroupSearch {
     /// By node, for leaves with so many entries that memory still follows the table's.
     kept: BTreeMap<usize, Sums>,
     /// Their cells and counts are all zeros.
@@ -54,28 +63,64 @@ pub struct ThinSearch {
     cumulative: Vec<Cell>,
 }
 
-/// A group's entries, its columns, and the number of the first.
-pub type Group<'a> = (&'a Thin, &'a [Column], usize);
+/// A group's columns, and the number of the first.
+type Group<'a> = (&'a [Column], usize);
 
 impl ThinSearch {
-    /// Searches a root, or the smaller and then the larger child of a `parent`.
+    /// Comes before the search of a root, or of some `families`: each a parent's node, and the slots
+    /// of its smaller and larger child. It asks any workers for all that they need in one call.
+    pub fn prepare(
+        &mut self,
+        shards: &Shards,
+        families: impl Iterator<Item = (Option<usize>, [usize; 2])>,
+        (output, grid): (usize, Grid),
+    ) -> Result<()> {
+        self.groups.resize_with(shards.setting.binning.thin.len(), Default::default);
+        if self.groups.is_empty() || !shards.are_away() {
+            return Ok(());
+        }
+        let mut wanted = Vec::new();
+        for (parent, [smaller, larger]) in families {
+            for (at, group) in self.groups.iter().enumerate() {
+                let orphaned = parent.is_some_and(|parent| !group.kept.contains_key(&parent));
+                wanted.extend([[at, smaller]].into_iter().chain(orphaned.then_some([at, larger])));
+            }
+        }
+        self.sent.clear();
+        let lists = shards.thin_entries(&wanted, output, grid)?;
+        self.sent.extend(wanted.into_iter().zip(lists));
+        Ok(())
+    }
+
+    /// Each group's best splits of a root, or of the smaller and the larger child of a `parent`.
     pub fn search(
         &mut self,
-        group: Group,
+        shards: &Shards,
+        (output, grid): (usize, Grid),
         parent: Option<usize>,
         leaves: &[Asked],
         params: &Params,
-    ) -> Result<[Option<Candidate>; 2]> {
-        dispatch!(*LEVEL, simd => self.search_with(simd, group, parent, leaves, params))
+    ) -> Result<Vec<[Option<Candidate>; 2]>> {
+        let (Setting { binning, job, .. }, sent) = (shards.setting, &self.sent);
+        job.map(self.groups.iter_mut().zip(&binning.thin).enumerate(), |(at, (search, group))| {
+            let entries = |slot| match shards.each.first() {
+                Some(shard) => shard.thin_entries([at, slot], output, grid),
+                None => Entries::Sent(&sent[&[at, slot]], grid),
+            };
+            let group = (&binning.columns[group.clone()], group.start);
+            dispatch!(*LEVEL, simd => search.search(simd, group, &entries, (parent, leaves), params))
+        })
     }
+}
 
+impl GroupSearch {
     #[inline(always)]
-    fn search_with<S: Simd>(
+    fn search<'a, S: Simd>(
         &mut self,
         simd: S,
-        group @ (thin, columns, _): Group,
-        parent: Option<usize>,
-        leaves: &[Asked],
+        group @ (columns, _): Group,
+        entries: &dyn Fn(usize) -> Entries<'a>,
+        (parent, leaves): (Option<usize>, &[Asked]),
         params: &Params,
     ) -> Result<[Option<Candidate>; 2]> {
         if parent.is_none() {
@@ -85,20 +130,19 @@ impl ThinSearch {
         let mut inherited = parent.and_then(|parent| self.kept.remove(&parent));
         let mut found = [None, None];
         for (at, leaf) in leaves.iter().enumerate() {
-            let mut sums = match inherited.take_if(|_| at == 1) {
-                Some(sums) => sums,
+            let (mut sums, own) = match inherited.take_if(|_| at == 1) {
+                Some(sums) => (sums, None),
                 None => {
                     let mut sums = self.spare.pop().map_or_else(|| Sums::new(columns), Ok)?;
+                    let own = entries(leaf.slot);
                     sums.reaches.iter_mut().for_each(|reach| reach.count = 0);
-                    sums.add(simd, thin, &leaf.source, 1);
+                    sums.add(simd, own, 1);
                     match &mut inherited {
-                        Some(parent) if sums.is_sparse() => {
-                            parent.add(simd, thin, &leaf.source, -1)
-                        }
+                        Some(parent) if sums.is_sparse() => parent.add(simd, own, -1),
                         Some(parent) => parent.subtract(&sums),
                         None => {}
                     }
-                    sums
+                    (sums, Some(own))
                 }
             };
             found[at] = self.scan(simd, group, &mut sums, leaf, params)?;
@@ -106,9 +150,9 @@ impl ThinSearch {
                 self.kept.insert(leaf.node, sums);
                 continue;
             }
-            match sums.is_sparse() {
-                true => sums.add(simd, thin, &leaf.source, -1),
-                false => sums.clear(),
+            match own.filter(|_| sums.is_sparse()) {
+                Some(own) => sums.add(simd, own, -1),
+                None => sums.clear(),
             }
             self.spare.push(sums);
         }
@@ -119,7 +163,7 @@ impl ThinSearch {
     fn scan<S: Simd>(
         &mut self,
         simd: S,
-        (_, columns, first): Group,
+        (columns, first): Group,
         sums: &mut Sums,
         leaf: &Asked,
         params: &Params,
@@ -206,23 +250,19 @@ impl Sums {
 
     /// Adds some rows, or with a `sign` of -1 takes them away.
     #[inline(always)]
-    fn add<S: Simd>(&mut self, simd: S, thin: &Thin, source: &Source, sign: i32) {
-        let (mut own, cells, counts) =
-            ([Cell::default(); BLOCK], &mut self.cells[..], &mut self.counts[..]);
-        for rows in source.rows.chunks(BLOCK) {
-            make_cells(simd, source, rows, &mut own);
-            rows.iter().for_each(|&row| prefetch(thin.row(row).as_ptr()));
-            for (&row, cell) in rows.iter().zip(&own) {
-                let (cell, entries) =
-                    (Cell(cell.0.map(|part| part * i64::from(sign))), thin.row(row));
-                for &[column, at] in entries {
-                    cells[at as usize] = cells[at as usize] + cell;
-                    counts[column as usize] = counts[column as usize].wrapping_add_signed(sign);
-                }
-                self.entries =
-                    self.entries.wrapping_add_signed(entries.len() as isize * sign as isize);
-            }
-        }
+    fn add<S: Simd>(&mut self, simd: S, entries: Entries, sign: i32) {
+        let (cells, counts, mut total) = (&mut self.cells[..], &mut self.counts[..], 0);
+        entries.visit(
+            simd,
+            #[inline(always)]
+            |[column, at], sum, rows| {
+                let (cell, count) = (&mut cells[at as usize], &mut counts[column as usize]);
+                *cell = *cell + Cell([sum.0[0] * i64::from(sign), sum.0[1] * i64::from(sign)]);
+                *count = count.wrapping_add_signed(rows as i32 * sign);
+                total += rows as isize;
+            },
+        );
+        self.entries = self.entries.wrapping_add_signed(total * sign as isize);
     }
 
     fn subtract(&mut self, child: &Self) {

@@ -59,8 +59,8 @@ mod _core {
     #[pymodule_export]
     use super::{
         boost::boost_gradients, fit::Training, fit::draw_sample, fit::permute, gain_and_split,
-        impurity, model::Model, remote::Holder, remote::agree_bins, remote::boost_away,
-        remote::census, remote::serve, variance_reduction,
+        impurity, model::Model, remote::Binning, remote::Holder, remote::agree_bins,
+        remote::boost_away, remote::census, remote::serve, variance_reduction,
     };
 
     #[pymodule_export]

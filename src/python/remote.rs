@@ -5,68 +5,82 @@ use std::sync::Arc;
 use numpy::prelude::*;
 use numpy::{PyArray1, PyReadonlyArray1};
 use pyo3::prelude::*;
+use pyo3::pybacked::PyBackedBytes;
 use pyo3::types::PyBytes;
 
 use super::boost::{Fitted, Plan, hand_over};
 use super::call::{Call, Relay};
 use super::parse;
 use super::table::{Borrowed, BorrowedRows, Given};
+use crate::boost::census::{Budget, Census};
 use crate::boost::{self, binning, remote};
 use crate::data::sort::Sorter;
 
-type Census<'py> = (Bound<'py, PyArray1<f64>>, Bound<'py, PyArray1<u32>>);
-
-/// Some columns' distinct values and their counts, in a table whose `first` row is that of `total`.
-/// With `max_bins`, only the rows that are sampled for bin edges count.
+/// Some columns' censuses, in a table whose `first` row is that of `rows`. With `max_bins`, only the
+/// rows that are sampled for bin edges count.
 #[pyfunction]
 pub fn census<'py>(
     table: &Bound<'py, PyAny>,
     columns: Vec<usize>,
     first: usize,
-    total: usize,
+    rows: usize,
     max_bins: Option<usize>,
-) -> PyResult<Vec<Census<'py>>> {
+) -> PyResult<Bound<'py, PyBytes>> {
     let (py, borrowed) = (table.py(), Borrowed::new(table)?);
     let table = borrowed.table()?;
     let found = Call::quiet(Some(1), 0.0).run(py, |job| {
-        let (rows, mut sorter) =
-            (binning::sample(first..first + table.shape().0, total, max_bins)?, Sorter::default());
-        let each = columns
-            .iter()
-            .map(|&column| binning::census(&table, column, Some(&rows), &mut sorter, job));
-        each.collect::<Result<Vec<_>, _>>()
+        let (range, mut sorter) = (first..first + table.shape().0, Sorter::default());
+        let sample = max_bins.and_then(|max_bins| Budget { rows, max_bins }.sample(range));
+        columns.iter().try_fold(Vec::new(), |bytes, &column| {
+            remote::encode(
+                bytes,
+                &Census::take(&table, column, sample.as_deref(), &mut sorter, job)?,
+            )
+        })
     })?;
-    Ok(found
-        .into_iter()
-        .map(|(values, counts)| (values.into_pyarray(py), counts.into_pyarray(py)))
-        .collect())
+    Ok(PyBytes::new(py, &found))
 }
 
-/// The bins of every column, as bytes, from its census.
+/// Every column's bins, for a table of some `rows`. `count` takes the arguments of [`census`] that
+/// all partitions share, and returns their answers.
 #[pyfunction]
-pub fn agree_bins<'py>(
-    py: Python<'py>,
-    plan: &str,
-    censuses: Vec<(PyReadonlyArray1<f64>, PyReadonlyArray1<u32>)>,
-) -> PyResult<Bound<'py, PyBytes>> {
-    let Plan { schema, method, .. } = parse(plan)?;
-    let each = schema.levels.iter().zip(&censuses).map(|(&levels, (values, counts))| {
-        Ok(binning::Bins::new(
-            levels,
-            values.as_slice()?,
-            counts.as_slice()?,
-            method.params().max_bins,
-        ))
+pub fn agree_bins(py: Python, plan: &str, rows: usize, count: Py<PyAny>) -> PyResult<Binning> {
+    let (Plan { schema, method, .. }, relay) = (&parse(plan)?, Relay::default());
+    let budget = Budget { rows, max_bins: method.params().max_bins };
+    let bins = Call::quiet(Some(1), 0.0).run(py, |job| {
+        budget.choose(0..schema.levels.len(), schema, |columns, sampled| {
+            let question = (columns, sampled.then_some(budget.max_bins));
+            let parts: Vec<PyBackedBytes> =
+                relay.call(|py| count.call1(py, question)?.extract(py))?;
+            let mut parts = Vec::from_iter(parts.iter().map(|part| &part[..]));
+            let merge_next = |_| {
+                job.check()?;
+                Census::merge(&parts.iter_mut().map(remote::take).collect::<Result<Vec<_>, _>>()?)
+            };
+            columns.iter().map(merge_next).collect()
+        })
     });
-    Ok(PyBytes::new(py, &remote::encode(Vec::new(), &each.collect::<PyResult<Vec<_>>>()?)?))
+    Binning::new(remote::encode(Vec::new(), &relay.settle(bins)?)?, rows)
 }
 
-fn binning(bins: &[u8], rows: usize) -> PyResult<binning::Binning> {
-    Ok(binning::Binning::of(
-        remote::decode::<Vec<_>>(bins)?.into_iter().flatten().collect(),
-        rows,
-        |_| false,
-    )?)
+/// The bins that all partitions share. It can be pickled.
+#[pyclass(frozen, module = "treers._core")]
+pub struct Binning {
+    arguments: (Vec<u8>, usize),
+    shared: Arc<binning::Binning>,
+}
+
+#[pymethods]
+impl Binning {
+    #[new]
+    fn new(bins: Vec<u8>, rows: usize) -> PyResult<Self> {
+        let shared = Arc::new(binning::Binning::of(remote::take(&mut &bins[..])?, rows)?);
+        Ok(Self { arguments: (bins, rows), shared })
+    }
+
+    fn __getnewargs__(&self) -> (&[u8], usize) {
+        (&self.arguments.0, self.arguments.1)
+    }
 }
 
 /// A partition's rows as bins, in a worker.
@@ -75,20 +89,19 @@ pub struct Holder(remote::Holder);
 
 #[pymethods]
 impl Holder {
-    /// `place` is the rows' set and the number of their first. Training has `total` rows.
+    /// `place` is the rows' set and the number of their first.
     #[new]
     fn new(
         py: Python,
         plan: &str,
-        bins: &[u8],
+        binning: &Binning,
         rows: Given,
         place: (usize, usize),
-        total: usize,
     ) -> PyResult<Self> {
         let (outputs, borrowed) =
             (parse::<Plan>(plan)?.method.params().loss.outputs(), BorrowedRows::new(py, &rows)?);
         let table = &borrowed.table()?;
-        let (rows, binning) = (borrowed.rows(table)?, Arc::new(binning(bins, total)?));
+        let (rows, binning) = (borrowed.rows(table)?, binning.shared.clone());
         Call::quiet(Some(1), 0.0)
             .run(py, |job| remote::Holder::new(&rows, place, binning, outputs, job))
             .map(Self)
@@ -119,13 +132,13 @@ pub fn serve<'py>(
 pub fn boost_away(
     py: Python,
     plan: &str,
-    bins: &[u8],
+    binning: &Binning,
     sets: Vec<(usize, bool)>,
     exchange: Py<PyAny>,
     progress: Option<Py<PyAny>>,
 ) -> PyResult<Fitted> {
     let (Plan { schema, method, .. }, relay) = (&parse(plan)?, Relay::default());
-    let binning = &binning(bins, sets.first().map_or(0, |set| set.0))?;
+    let binning = &*binning.shared;
     let exchange = |message: &[u8], hear: &mut dyn FnMut(&[u8])| {
         relay.call(|py| {
             let answers: Vec<PyReadonlyArray1<u8>> =
