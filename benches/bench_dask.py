@@ -7,10 +7,13 @@ import dask.dataframe as dd
 import numpy as np
 import pandas as pd
 import pytest
+from scipy import sparse
 
+import bench_sparse
+import measure
 import treers
 import treers.dask
-from clusters import cluster
+from clusters import cluster, cut
 from treers.dask._crew import Crew
 
 ROUNDS, LEAVES, COLUMNS = 100, 63, 28
@@ -72,6 +75,27 @@ def test_two_workers(note, library, quick, monkeypatch):
         sent, answered = np.sum(traffic, axis=0) / ROUNDS / 1e3
         note(f"Each tree and worker: {len(traffic) / ROUNDS:.1f} round trips")
         note(f"  with {sent:.1f} kB out and {answered:.0f} kB back")
+
+
+@pytest.mark.parametrize("values", ["continuous", "flags"])
+@pytest.mark.parametrize("library", ["treers", "lightgbm"])
+def test_sparse(note, library, values, quick):
+    """`bench_sparse.py`'s table, in ten partitions."""
+    if quick:
+        pytest.skip("needs a whole table")
+    rows = bench_sparse.table(values, quick)
+    parts = (cut(own, range(0, 100_000, 10_000)) for own in (sparse.csr_matrix(rows.X), rows.y))
+    with cluster(2) as client:
+        X, y = client.persist(list(parts))
+        y.sum().compute()
+        before, start = client.run(measure.reset_peak), time.perf_counter()
+        model = fit(library, client, X, y)
+        seconds, peaks = time.perf_counter() - start, client.run(measure.status_bytes, "VmHWM")
+    peak = max(peaks[address] - before[address] for address in peaks)
+    loss = measure.loss(rows, model.predict_proba(sparse.csr_matrix(rows.X_test)))
+    note(
+        f"{library:<12}{values:<12}{seconds:7.1f} s {peak / 1e6:5.0f} MB a worker, loss {loss:.4f}"
+    )
 
 
 def test_parquet_larger_than_a_worker(note, tmp_path, quick):

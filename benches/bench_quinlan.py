@@ -40,7 +40,7 @@ def test_beside_the_originals(note, source, learner, quick):
         for n in measure.THREADS
     ]
     agreement = np.mean(model.predict(table.X_test) == theirs.classes)
-    ratios = " / ".join(f"{theirs.seconds / seconds:.1f}" for seconds in times)
+    ratios = " / ".join(f"{theirs.seconds['fit'] / seconds:.1f}" for seconds in times)
     note(f"{learner:<16}{source:<20}{times[0]:8.3f} s  x {ratios}  agreement {agreement:.3f}")
 
 

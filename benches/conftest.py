@@ -55,8 +55,13 @@ def fitted(name):
 
 @pytest.fixture
 def note():
-    """Add a line to the summary."""
-    return NOTES.append
+    """Add a line to the summary. With `-s` it also shows at once."""
+
+    def add(line):
+        print(line, flush=True)
+        NOTES.append(line)
+
+    return add
 
 
 @pytest.fixture
