@@ -113,6 +113,22 @@ def test_threads_and_shards_change_no_bit(loss):
         np.testing.assert_equal(result, results[0])
 
 
+@pytest.mark.parametrize("rows", [3000, 70_000])
+def test_growing_classes_at_once_changes_no_bit(rows):
+    X, y = random_table(0, rows + 500, classes=5, gaps=0.1)
+    held = {"X_val": X[rows:], "y_val": y[rows:]}
+
+    def fit(threads):
+        model = Classifier(n_estimators=2, subsample=0.7, warm_start=True, random_state=0)
+        model.set_params(n_jobs=threads).fit(X[:rows], y[:rows], **held)
+        model.set_params(n_estimators=4).fit(X[:rows], y[:rows], **held)
+        return model.predict_raw(X), model.train_score_, model.validation_score_
+
+    alone = fit(1)
+    for threads in (2, 3, 8):
+        np.testing.assert_equal(fit(threads), alone)
+
+
 SCORERS = {
     "binary": metrics.log_loss,
     "multiclass": metrics.log_loss,

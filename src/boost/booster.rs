@@ -1,5 +1,6 @@
 //! One sum of trees, round by round.
 
+use std::ops::Range;
 use std::sync::Arc;
 
 use super::grow::Grower;
@@ -35,6 +36,8 @@ pub struct Booster<'a> {
     schema: &'a Schema,
     seed: u64,
     grower: Grower<'a>,
+    /// Each grows a share of a round's trees, on outputs that it borrows.
+    helpers: Vec<Self>,
 }
 
 impl<'a> Booster<'a> {
@@ -70,7 +73,25 @@ impl<'a> Booster<'a> {
             schema,
             seed,
             grower,
+            helpers: Vec::new(),
         })
+    }
+
+    /// Shares each round's trees among this many `hands`, its own included. The rows must be here.
+    pub fn recruit(&mut self, hands: usize) -> Result<()> {
+        for _ in 1..hands {
+            self.helpers.push(Self {
+                training: self.training.without_scores()?,
+                validation: self.validation.as_ref().map(Scored::without_scores).transpose()?,
+                base: self.base.clone(),
+                trees: Vec::new(),
+                losses: Default::default(),
+                grower: Grower::new(self.params),
+                helpers: Vec::new(),
+                ..*self
+            });
+        }
+        Ok(())
     }
 
     /// The weights of the rows in training and in validation.
@@ -79,10 +100,10 @@ impl<'a> Booster<'a> {
     }
 
     pub fn add_round(&mut self) -> Result<()> {
-        let outputs = self.base.len();
-        let mut grown =
-            if self.params.search.vector_leaves { outputs..outputs + 1 } else { 0..outputs };
-        grown.try_for_each(|output| self.add_tree(output))?;
+        match self.params.search.vector_leaves {
+            true => self.add_tree(self.base.len())?,
+            false => self.add_trees()?,
+        }
         self.rounds += 1;
         let latest = self.assess()?;
         self.losses.iter_mut().zip(latest).for_each(|(losses, loss)| losses.extend(loss));
@@ -94,6 +115,37 @@ impl<'a> Booster<'a> {
         self.loss.thresholds[0] = self.training.threshold(&self.loss)?;
         let assess = |scored: &mut Scored| scored.differentiate(&self.loss, self.custom);
         Ok([Some(assess(&mut self.training)?), self.validation.as_mut().map(assess).transpose()?])
+    }
+
+    /// Adds a tree for each output. None depends on another's, so any hand may grow it.
+    fn add_trees(&mut self) -> Result<()> {
+        let (mut helpers, job) =
+            (std::mem::take(&mut self.helpers), self.training.shards.setting.job);
+        let (outputs, hands) = (self.base.len(), helpers.len() + 1);
+        let share = |hand: usize| hand * outputs / hands..(hand + 1) * outputs / hands;
+        for (helper, hand) in helpers.iter_mut().zip(1..) {
+            self.trade(helper, share(hand));
+        }
+        job.map_if(
+            hands > 1,
+            std::iter::once(&mut *self).chain(&mut helpers).zip(0..),
+            |(own, hand)| share(hand).try_for_each(|output| own.add_tree(output)),
+        )?;
+        for (helper, hand) in helpers.iter_mut().zip(1..) {
+            self.trade(helper, share(hand));
+            helper.trees.drain(..).try_for_each(|tree| push(&mut self.trees, tree))?;
+        }
+        self.helpers = helpers;
+        Ok(())
+    }
+
+    /// Lends some outputs to a `helper`, or takes them back.
+    fn trade(&mut self, helper: &mut Self, outputs: Range<usize>) {
+        helper.rounds = self.rounds;
+        let held = self.validation.iter_mut().zip(&mut helper.validation);
+        for (own, other) in held.chain([(&mut self.training, &mut helper.training)]) {
+            own.trade(other, outputs.clone());
+        }
     }
 
     /// Fits a tree to one output's gradients, and adds it to every row's score. The output after

@@ -154,18 +154,22 @@ pub fn fit(task: &Task, local: &Local, method: &Method, job: &Job) -> Result<Fit
     check_rows(rows)?;
     task.schema.check(columns)?;
     let binning = &Binning::new(local.training.table, task.schema, params.max_bins, job)?;
-    // Panels and folds are tasks too, and need no merging, so a table with many is left whole.
-    // Thin columns are searched in place, which needs that too.
-    let folds = if let Method::Race(race) = method { race.folds.len() } else { 1 };
+    let setting =
+        |rows: &Rows| Setting { loss: params.loss, weighted: rows.weights.is_some(), binning, job };
+    // Panels, folds and classes are tasks too, and need no merging, so a table with many is left
+    // whole. Thin columns are searched in place, which needs that too.
+    let tasks = match method {
+        Method::Race(race) => race.folds.len().max(1),
+        Method::Textbook(_) => textbook::hands(setting(&local.training), rows),
+    };
     let threads = if binning.panels.len() >= 4 * job.threads || !binning.thin.is_empty() {
         1
     } else {
-        job.threads.div_ceil(folds.max(1))
+        job.threads.div_ceil(tasks)
     };
     let shard = |rows: &Rows| {
         let most = if task.is_shared() { threads } else { 1 };
-        let setting = Setting { loss: params.loss, weighted: rows.weights.is_some(), binning, job };
-        Shards::here(rows, (rows.table.shape().0 / LEAST_SHARD_ROWS).clamp(1, most), setting)
+        Shards::here(rows, (rows.table.shape().0 / LEAST_SHARD_ROWS).clamp(1, most), setting(rows))
     };
     let (training, validation) =
         (shard(&local.training)?, local.validation.as_ref().map(shard).transpose()?);

@@ -1,5 +1,7 @@
 //! Rows with raw scores: where those start, their gradients, and the values of a tree's leaves.
 
+use std::ops::Range;
+
 use super::exact::RESOLUTION;
 use super::grow::Grown;
 use super::histogram::Grid;
@@ -33,6 +35,18 @@ impl<'a> Scored<'a> {
     pub fn new(mut shards: Shards<'a>) -> Result<Self> {
         let weight = shards.leaf_sums(Measure::One)?[0];
         Ok(Self { shards, weight, totals: Vec::new(), units: [1.0; 3] })
+    }
+
+    /// The same rows, ready to [borrow](Self::trade) outputs.
+    pub fn without_scores(&self) -> Result<Self> {
+        Ok(Self { shards: self.shards.without_scores()?, totals: Vec::new(), ..*self })
+    }
+
+    /// Lends some outputs to a `helper`, or takes them back.
+    pub fn trade(&mut self, helper: &mut Self, outputs: Range<usize>) {
+        helper.totals.clone_from(&self.totals);
+        let pairs = self.shards.each.iter_mut().zip(&mut helper.shards.each);
+        pairs.for_each(|(own, other)| own.trade(other, outputs.clone()));
     }
 
     fn mean(&mut self, measure: Measure) -> Result<f64> {
@@ -97,7 +111,7 @@ impl<'a> Scored<'a> {
     /// The caller's loss on the one shard, scaled to be near 1.
     fn ask(&mut self, custom: CustomLoss) -> Result<[Vec<f64>; 3]> {
         let (shard, rows) = (&self.shards.each[0], self.shards.rows);
-        let mut given = custom(&shard.stored.target[..rows], &shard.raw[..rows])?;
+        let mut given = custom(&shard.stored.target[..rows], &shard.outputs[0].raw[..rows])?;
         for (values, unit) in given.iter_mut().zip(&mut self.units) {
             if values.len() != rows || !values.iter().all(|value| value.is_finite()) {
                 return Err(Error::Input(

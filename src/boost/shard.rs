@@ -21,7 +21,7 @@ use super::thin_entries::Entries;
 use crate::error::Result;
 use crate::job::{Job, Spares, lock};
 use crate::lanes::{LANES, LEVEL};
-use crate::memory::{collect, zeroed_in_huge_pages};
+use crate::memory::{collect, provide, zeroed_in_huge_pages};
 use crate::model::Link;
 use crate::random::Random;
 
@@ -76,11 +76,19 @@ pub enum Order<'a> {
     Mix(Vec<f64>),
 }
 
-pub struct Shard {
-    pub stored: Arc<Stored>,
-    /// One output's rows, then the next's, each in whole vectors.
+/// Every row's numbers for one output, in whole vectors.
+#[derive(Clone, Default)]
+pub struct Output {
     pub raw: Vec<f64>,
     gradients: Vec<[f32; 2]>,
+}
+
+pub struct Shard {
+    pub stored: Arc<Stored>,
+    /// Those that another shard has [on loan](Self::trade) are empty.
+    pub outputs: Vec<Output>,
+    /// The gradients of the output after the last.
+    mixed: Vec<[f32; 2]>,
     /// The rows that the tree is fitted to, and those that only follow it.
     pub fitted: Lists,
     riders: Option<Lists>,
@@ -88,21 +96,30 @@ pub struct Shard {
 
 impl Shard {
     pub fn new(stored: Arc<Stored>, outputs: usize) -> Result<Self> {
-        let (mut fitted, cells) = (Lists::new(stored.binned.rows)?, stored.target.len() * outputs);
-        fitted.reset(stored.binned.rows, |_| true);
-        let spare = if outputs > 1 { stored.target.len() } else { 0 };
-        let (raw, gradients) = (zeroed_in_huge_pages(cells)?, zeroed_in_huge_pages(cells + spare)?);
-        Ok(Self { stored, raw, gradients, fitted, riders: None })
+        let (len, mut shard) = (stored.target.len(), Self::without_scores(stored, outputs)?);
+        for output in &mut shard.outputs {
+            (output.raw, output.gradients) =
+                (zeroed_in_huge_pages(len)?, zeroed_in_huge_pages(len)?);
+        }
+        Ok(shard)
     }
 
-    fn output(&self, output: usize) -> Range<usize> {
-        output * self.stored.target.len()..(output + 1) * self.stored.target.len()
+    pub fn without_scores(stored: Arc<Stored>, outputs: usize) -> Result<Self> {
+        let mut fitted = Lists::new(stored.binned.rows)?;
+        fitted.reset(stored.binned.rows, |_| true);
+        let outputs = collect(std::iter::repeat_n(Output::default(), outputs))?;
+        Ok(Self { stored, outputs, mixed: Vec::new(), fitted, riders: None })
+    }
+
+    /// Lends some outputs to another shard of the same rows, or takes them back.
+    pub fn trade(&mut self, other: &mut Self, outputs: Range<usize>) {
+        self.outputs[outputs.clone()].swap_with_slice(&mut other.outputs[outputs]);
     }
 
     /// Sets each raw score to `score(row of the table, output)`.
     pub fn start(&mut self, score: impl Fn(usize, usize) -> f64) {
         let rows = self.stored.first..self.stored.first + self.stored.binned.rows;
-        for (output, raw) in self.raw.chunks_mut(self.stored.target.len().max(1)).enumerate() {
+        for (output, Output { raw, .. }) in self.outputs.iter_mut().enumerate() {
             raw.iter_mut().zip(rows.clone()).for_each(|(raw, row)| *raw = score(row, output));
         }
     }
@@ -116,20 +133,24 @@ impl Shard {
             }
             Order::Regroup(leaves) => self.fitted.regroup(leaves),
             Order::Project(signs) => {
-                let (each, mixed) = self.gradients.split_at_mut(self.raw.len());
-                mixed.fill([0.0; 2]);
-                for (own, sign) in each.chunks(mixed.len().max(1)).zip(signs) {
-                    let pairs = mixed.iter_mut().zip(own);
+                provide(&mut self.mixed, self.stored.target.len())?;
+                self.mixed.fill([0.0; 2]);
+                for (own, sign) in self.outputs.iter().zip(signs) {
+                    let pairs = self.mixed.iter_mut().zip(&own.gradients);
                     pairs.for_each(|(sum, own)| *sum = [sum[0] + own[0] * sign, sum[1] + own[1]]);
                 }
             }
             Order::Keep(id) => {
-                drop(lock(&self.stored.kept).insert(*id, collect(self.raw.iter().copied())?))
+                let each = self.outputs.iter().map(|own| collect(own.raw.iter().copied()));
+                lock(&self.stored.kept).insert(*id, each.collect::<Result<_>>()?);
             }
             Order::Mix(weights) => {
-                self.raw.fill(0.0);
-                for (kept, weight) in lock(&self.stored.kept).values().zip(weights) {
-                    self.raw.iter_mut().zip(kept).for_each(|(raw, kept)| *raw += weight * kept);
+                for (output, Output { raw, .. }) in self.outputs.iter_mut().enumerate() {
+                    raw.fill(0.0);
+                    for (kept, weight) in lock(&self.stored.kept).values().zip(weights) {
+                        let pairs = raw.iter_mut().zip(&kept[output]);
+                        pairs.for_each(|(raw, kept)| *raw += weight * kept);
+                    }
                 }
             }
         }
@@ -159,8 +180,8 @@ impl Shard {
     }
 
     pub fn source(&self, leaf: usize, output: usize, grid: Grid) -> Source<'_> {
-        let (gradients, weights) =
-            (&self.gradients[self.output(output)], self.stored.weights.as_deref());
+        let gradients = self.outputs.get(output).map_or(&self.mixed, |own| &own.gradients);
+        let weights = self.stored.weights.as_deref();
         Source { rows: self.fitted.leaf(leaf), gradients, weights, grid }
     }
 
@@ -205,8 +226,7 @@ impl Shard {
         if let Some(riders) = &mut self.riders {
             splits.iter().for_each(|split| riders.apply(split, &self.stored.binned, binning));
         }
-        let range = self.output(output);
-        let raw = &mut self.raw[range];
+        let raw = &mut self.outputs[output].raw[..];
         for lists in self.riders.iter().chain([&self.fitted]) {
             for (rows, value) in lists.leaves().zip(values) {
                 rows.iter().for_each(|&row| raw[row as usize] += value);
@@ -239,7 +259,6 @@ impl Shard {
             (Accumulator::new(simd), vec![[Accumulator::new(simd); 2]; outputs]);
         let (mut y, mut weights) = ([zero; BLOCK], [zero; BLOCK]);
         let (mut scores, mut terms) = (vec![zero; BLOCK * outputs], [[zero; 3]; BLOCK]);
-        let gradients = bytemuck::cast_slice_mut::<_, [f32; 2 * LANES]>(&mut self.gradients);
         let softmaxed = loss.loss.link() == Link::Softmax;
         for start in (0..padded).step_by(BLOCK * LANES) {
             if start % (16 * BLOCK * LANES) == 0 {
@@ -256,8 +275,8 @@ impl Shard {
                 };
                 weights[vector] = lanes.simd_lt((len - at) as f64).select(own, zero);
                 y[vector] = load(&self.stored.target);
-                for (output, score) in scores.iter_mut().enumerate() {
-                    *score = load(&self.raw[output * padded..]);
+                for (score, output) in scores.iter_mut().zip(&self.outputs) {
+                    *score = load(&output.raw);
                 }
                 if softmaxed {
                     terms[vector][0] = softmax(simd, y[vector], scores);
@@ -274,7 +293,8 @@ impl Shard {
                 |at| terms[at][0] * weights[at],
             );
             for (output, sums) in sums.iter_mut().enumerate() {
-                let gradients = &mut gradients[(output * padded + start) / LANES..][..size];
+                let gradients = &mut self.outputs[output].gradients[start..][..size * LANES];
+                let gradients = bytemuck::cast_slice_mut::<_, [f32; 2 * LANES]>(gradients);
                 for (at, (terms, out)) in terms.iter_mut().zip(gradients).enumerate() {
                     if softmaxed {
                         let chance = scores[at * outputs + output];
@@ -309,7 +329,7 @@ impl Shard {
 
     #[inline(always)]
     pub fn measure(&self, measure: &Measure, leaf: usize, row: usize) -> f64 {
-        let residual = || self.stored.target[row] - self.raw[row];
+        let residual = || self.stored.target[row] - self.outputs[0].raw[row];
         match *measure {
             Measure::One => 1.0,
             Measure::IsClass(class) => f64::from(self.stored.target[row] == class as f64),
@@ -319,9 +339,7 @@ impl Shard {
             Measure::Clipped { ref centres, unit, limit } => {
                 ((residual() - centres[leaf]) / unit).clamp(-limit, limit)
             }
-            Measure::Hessian(output) => {
-                self.gradients[output * self.stored.target.len() + row][1].into()
-            }
+            Measure::Hessian(output) => self.outputs[output].gradients[row][1].into(),
         }
     }
 

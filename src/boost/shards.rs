@@ -56,10 +56,8 @@ impl<'a> Shards<'a> {
     pub fn here(rows: &Rows, count: usize, setting: Setting<'a>) -> Result<Self> {
         let (len, Setting { binning, job, .. }) = (rows.table.shape().0, setting);
         let ranges = (0..count).map(|at| at * len / count..(at + 1) * len / count);
-        Self::of(
-            job.map(ranges, |range| Stored::new(rows, range, 0, binning, job).map(Arc::new))?,
-            setting,
-        )
+        let stored = job.map(ranges, |range| Stored::new(rows, range, 0, binning, job))?;
+        Self::of(stored.into_iter().map(Arc::new), Shard::new, setting)
     }
 
     pub fn away(channel: &'a Channel, set: usize, rows: usize, setting: Setting<'a>) -> Self {
@@ -67,19 +65,25 @@ impl<'a> Shards<'a> {
         Self { setting, rows, each, away: Some((channel, set)), others, scratch }
     }
 
-    fn of(stored: Vec<Arc<Stored>>, setting: Setting<'a>) -> Result<Self> {
+    fn of(
+        stored: impl Iterator<Item = Arc<Stored>>,
+        shard: fn(Arc<Stored>, usize) -> Result<Shard>,
+        setting: Setting<'a>,
+    ) -> Result<Self> {
         let (outputs, cells) = (setting.loss.outputs(), setting.binning.cells);
+        let each = stored.map(|stored| shard(stored, outputs)).collect::<Result<Vec<_>>>()?;
         Ok(Self {
             setting,
-            rows: stored.iter().map(|stored| stored.binned.rows).sum(),
+            rows: each.iter().map(|shard| shard.stored.binned.rows).sum(),
             away: None,
-            others: stored[1..].iter().map(|_| zeroed(cells)).collect::<Result<_>>()?,
-            scratch: stored.iter().map(|_| Spares::default()).collect(),
-            each: stored
-                .into_iter()
-                .map(|stored| Shard::new(stored, outputs))
-                .collect::<Result<_>>()?,
+            others: each[1..].iter().map(|_| zeroed(cells)).collect::<Result<_>>()?,
+            scratch: each.iter().map(|_| Spares::default()).collect(),
+            each,
         })
+    }
+
+    fn stored(&self) -> impl Iterator<Item = Arc<Stored>> {
+        self.each.iter().map(|shard| shard.stored.clone())
     }
 
     /// Whether a call is slow enough to be worth serving several leaves.
@@ -96,10 +100,13 @@ impl<'a> Shards<'a> {
     pub fn again(&self) -> Result<Self> {
         match self.away {
             Some((channel, set)) => self.make_away(channel, self.rows, &Command::Again(set)),
-            None => {
-                Self::of(self.each.iter().map(|shard| shard.stored.clone()).collect(), self.setting)
-            }
+            None => Self::of(self.stored(), Shard::new, self.setting),
         }
+    }
+
+    /// The same rows, which must be here, with no scores.
+    pub fn without_scores(&self) -> Result<Self> {
+        Self::of(self.stored(), Shard::without_scores, self.setting)
     }
 
     /// Some of the rows.
@@ -119,7 +126,7 @@ impl<'a> Shards<'a> {
         let select = |Shard { stored, .. }: &mut Shard| {
             stored.select(&selection, &before[&stored.first], &totals, binning)
         };
-        Self::of(self.map(select)?.into_iter().map(Arc::new).collect(), self.setting)
+        Self::of(self.map(select)?.into_iter().map(Arc::new), Shard::new, self.setting)
     }
 
     /// See [`copies`].

@@ -37,7 +37,7 @@ pub struct Stored {
     pub target: Vec<f64>,
     pub weights: Option<Vec<f64>>,
     /// Raw scores that a shard was told to keep.
-    pub kept: Mutex<BTreeMap<usize, Vec<f64>>>,
+    pub kept: Mutex<BTreeMap<usize, Vec<Vec<f64>>>>,
 }
 
 /// `len` values, and the last again up to a whole vector.

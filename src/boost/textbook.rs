@@ -1,11 +1,21 @@
 //! A set number of rounds, which may stop early, or go on from an earlier model.
 
 use super::booster::Booster;
-use super::shards::Shards;
+use super::shards::{LEAST_SHARED_WORK, Setting, Shards};
 use super::{Fitted, Local, Params, Task};
 use crate::error::{Error, Result};
 use crate::job::Job;
 use crate::model::Combine;
+
+/// With more rows than this for each thread, threads share one tree's work well enough.
+const MOST_ROWS_FOR_A_HAND: usize = 1 << 15;
+
+/// How many of a round's trees grow at once. Each holds its own histograms, so those must be small.
+pub fn hands(Setting { loss, binning, job, .. }: Setting, rows: usize) -> usize {
+    let narrow = binning.cells < LEAST_SHARED_WORK && binning.thin.is_empty();
+    let short = rows / job.threads <= MOST_ROWS_FOR_A_HAND;
+    if narrow && short { loss.outputs().min(job.threads) } else { 1 }
+}
 
 pub fn run<'a>(
     task: &Task<'a>,
@@ -14,11 +24,12 @@ pub fn run<'a>(
     training: Shards<'a>,
     validation: Option<Shards<'a>>,
 ) -> Result<Fitted> {
-    let job = training.setting.job;
+    let (setting @ Setting { job, .. }, rows) = (training.setting, training.rows);
     let mut booster = Booster::new(task, params, 0, training, validation)?;
     // A first round is always kept, since a model needs a tree.
     let mut best = local.map_or(Ok(f64::INFINITY), |local| resume(&mut booster, local, job))?;
     let (outputs, done) = (booster.base.len(), booster.rounds);
+    booster.recruit(local.map_or(1, |_| hands(setting, rows)))?;
     let mut kept = done;
     while booster.rounds < params.n_estimators {
         booster.add_round()?;

@@ -67,15 +67,16 @@ pub fn boost_gradients(
             .transpose()?,
         earlier: earlier.map(|earlier| &earlier.0),
     };
-    // Threads meet at every split, so each tree must be worth sharing. In a race they seldom meet.
-    let (rows, columns) = table.shape();
-    let call = Call {
-        n_jobs: *n_jobs,
-        steps: rows as f64
-            * (columns + 4) as f64
-            * if let Method::Race(_) = method { 1e3 } else { 1.0 },
-        progress: progress.as_ref(),
+    // Threads meet at every split, so each tree must be worth sharing. With a tree for each class
+    // they meet once a round, and in a race seldom.
+    let trees = match method {
+        Method::Race(_) => 1e3,
+        Method::Textbook(params) if params.loss.outputs() > 1 => 30.0,
+        Method::Textbook(_) => 1.0,
     };
+    let (rows, columns) = table.shape();
+    let steps = rows as f64 * (columns + 4) as f64 * trees;
+    let call = Call { n_jobs: *n_jobs, steps, progress: progress.as_ref() };
     let fitted = call.run(py, |job| boost::fit(&task, &local, method, job));
     relay.settle(fitted).map(hand_over)
 }
