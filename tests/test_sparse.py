@@ -7,7 +7,7 @@ from scipy import sparse
 from sklearn.base import clone, is_classifier
 
 import treers as t
-from samples import assert_same_trees, small, sparse_table
+from samples import assert_same_trees, random_table, small, sparse_table
 
 BOOSTING = {"min_samples_leaf": 3, "n_estimators": 6}
 SIGNS = {1: 1, 2: -1, 5: 1, 30: -1}
@@ -84,3 +84,11 @@ def test_validation_rows_may_be_dense():
     model, held = t.GradientBoostingRegressor(**BOOSTING), {"X_val": X[500:], "y_val": y[500:]}
     fits = (clone(model).fit(own, y[:500], **held) for own in (X[:500], sparse.csr_array(X[:500])))
     assert_array_equal(*(fit.validation_score_ for fit in fits))
+
+
+@pytest.mark.parametrize("step", [1, 1e-6])
+def test_a_wide_tables_copy_by_row_gives_the_sparse_tree(step):
+    X, y = random_table(0, 2100, 64, classes=3)
+    X = np.round(X / step)
+    model = t.DecisionTreeClassifier(random_state=0)
+    assert_same_trees(clone(model).fit(X, y), model.fit(sparse.csc_array(X), y))

@@ -18,6 +18,8 @@ use crate::model::{MOST_ROWS, Schema};
 const CACHE_BYTES: usize = 1 << 20;
 /// A narrower table that fits the shared cache gains too little from a copy to pay its memory.
 const LEAST_WIDE_COLUMNS: usize = 64;
+/// In a shorter table, a node's rows are never far apart.
+const LEAST_COPIED_ROWS: usize = 2048;
 
 /// What numeric columns become.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -128,8 +130,8 @@ fn by_row(columns: &[Column], rows: usize, job: &Job) -> Result<Option<(Keys, us
         Keys::Sparse { .. } => None,
     });
     let Some(sizes) = sizes.collect::<Option<Vec<usize>>>() else { return Ok(None) };
-    if columns.len() < LEAST_WIDE_COLUMNS && rows * sizes.iter().sum::<usize>() <= 32 * CACHE_BYTES
-    {
+    let fits = rows * sizes.iter().sum::<usize>() <= 32 * CACHE_BYTES;
+    if rows < LEAST_COPIED_ROWS || columns.len() < LEAST_WIDE_COLUMNS && fits {
         return Ok(None);
     }
     let widest = sizes.into_iter().max().unwrap_or(1);

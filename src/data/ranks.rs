@@ -84,7 +84,8 @@ fn by_hashing(values: &[f64], ranks: &mut [u32]) -> Result<Option<Vec<f64>>> {
     Ok(Some(seen.iter().map(|seen| seen.0).filter(|value| !value.is_nan()).collect()))
 }
 
-/// Sorts by the value's nearest `f32`, then settles the few ties that this leaves.
+/// Sorts by the value's nearest `f32`, then settles the few ties that this leaves. A short column
+/// has few ties even without the last byte, which saves a pass.
 fn by_sorting(
     values: &[f64],
     ranks: &mut [u32],
@@ -93,14 +94,16 @@ fn by_sorting(
 ) -> Result<Vec<f64>> {
     provide(&mut sorter.entries, values.len())?;
     provide(&mut sorter.spare, values.len())?;
+    let shift = if values.len() < 2048 { 8 } else { 0 };
+    let last = u32::MAX >> shift;
     for (at, (&value, out)) in values.iter().zip(&mut sorter.entries).enumerate() {
         let bits = (value as f32 + 0.0).to_bits();
         let ordered = bits ^ (((bits as i32) >> 31) as u32 | 1 << 31);
-        *out = entry(if value.is_nan() { u32::MAX } else { ordered }, at);
+        *out = entry(if value.is_nan() { last } else { ordered >> shift }, at);
     }
-    sorter.sort(values.len(), u32::MAX, check)?;
+    sorter.sort(values.len(), last, check)?;
     let sorted = &mut sorter.entries[..values.len()];
-    let (present, missing) = sorted.split_at_mut(sorted.partition_point(|&at| key(at) < u32::MAX));
+    let (present, missing) = sorted.split_at_mut(sorted.partition_point(|&at| key(at) < last));
     let value = |entry: &u64| values[position(*entry)] + 0.0;
     for run in present.chunk_by_mut(|&a, &b| key(a) == key(b)).filter(|run| run.len() > 1) {
         run.sort_unstable_by(|a, b| value(a).total_cmp(&value(b)));
@@ -136,11 +139,12 @@ mod tests {
 
     #[test]
     fn ranks_index_the_sorted_distinct_values() {
-        let odd = [f64::NAN, -f64::NAN, 0.0, -0.0, f64::INFINITY, f64::MIN, 1e-310, -1e-310];
-        for (seed, variety) in [3, 40, 5000].into_iter().enumerate() {
-            let mut random = Random::new(0, seed as u64);
+        let odd =
+            [f64::NAN, -f64::NAN, 0.0, -0.0, f64::INFINITY, f64::MAX, f64::MIN, 1e-310, -1e-310];
+        for (len, variety) in [(2000, 3), (2000, 40), (2000, 5000), (3000, 5000)] {
+            let mut random = Random::new(0, variety as u64);
             let mut values: Vec<_> =
-                (0..2000).map(|_| 1.76e9 + random.below(variety) as f64).collect();
+                (0..len).map(|_| 1.76e9 + random.below(variety) as f64).collect();
             values.extend(odd);
             let mut ranks = vec![0; values.len()];
             let distinct = rank(&values, &mut ranks, &mut Sorter::default(), &|| Ok(())).unwrap();
