@@ -44,7 +44,8 @@ class Coded(NamedTuple):
 
     def lookup(self, values: Any) -> Array:
         """Give each cell its level's value, and NaN if it has none."""
-        return np.append(np.asarray(values, np.float64), np.nan)[self.codes]
+        cells: Array = np.append(np.asarray(values, np.float64), np.nan)[self.codes]
+        return cells
 
 
 def read_column(source: Any, label: str, as_category: bool) -> Numbers | Coded:
@@ -53,6 +54,9 @@ def read_column(source: Any, label: str, as_category: bool) -> Numbers | Coded:
         return _read_array(source, label, as_category)
     if nw.dependencies.is_pandas_series(source):
         return _read_pandas(source, label, as_category)
+    # Wrapping a series takes twenty times as long as reading its floats.
+    if nw.dependencies.is_polars_series(source) and source.dtype.is_float():
+        return _read_array(source.to_numpy(), label, as_category)
     return _read_series(
         nw.from_native(source, series_only=True).alias("values"), label, as_category
     )
@@ -135,13 +139,12 @@ def _read_series(series: nw.Series[Any], label: str, as_category: bool) -> Numbe
             codes = array.indices.cast("int64").fill_null(-1).to_numpy()
             return _code(codes, array.dictionary.to_pylist(), label, declared, array.type.ordered)
         ordered = isinstance(dtype, nw.Enum)
-        series = series.cast(nw.String) if declared else series
+        polars = (series.cast(nw.String) if declared else series).to_native()
         cells = list(
-            dtype.categories if isinstance(dtype, nw.Enum) else series.drop_nulls().unique()
+            dtype.categories if isinstance(dtype, nw.Enum) else polars.unique().drop_nulls()
         )
-        coded = series.replace_strict(cells, range(len(cells)), return_dtype=nw.Int64)
-        coded = coded.cast(nw.Int64)  # Replacing nothing leaves the type as it was.
-        return _code(coded.fill_null(-1).to_numpy(), cells, label, declared, ordered)
+        codes = polars.replace_strict([None, *cells], range(-1, len(cells)), return_dtype=int)
+        return _code(codes.to_numpy(), cells, label, declared, ordered)
     if dtype.is_integer() and series.implementation.is_pyarrow():
         # Arrow rounds integers beyond 2**53 only if told that it may.
         return Numbers(

@@ -105,7 +105,7 @@ impl Node {
         }
         if LEVELS {
             // NaN becomes a level that no test lists. Adding 2^52 puts a level in the low bits.
-            let level = if value < NO_LEVEL { value } else { NO_LEVEL };
+            let level = if !MISSING || value < NO_LEVEL { value } else { NO_LEVEL };
             let level = (level + (1u64 << 52) as f64).to_bits() as u32;
             let listed = if self.word as u8 >= (Kind::List as u8) << 2 {
                 if self.is(Kind::Fork) {

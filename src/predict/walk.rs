@@ -76,7 +76,8 @@ impl<'a, T: Copy + Into<f64>> Block<'a, T> {
                 unsafe {
                     let live = std::slice::from_raw_parts_mut(walkers.as_mut_ptr().cast(), count);
                     match (levels, self.missing) {
-                        (true, _) => descend::<T, true, true>(live, trees, &mut leaves),
+                        (true, true) => descend::<T, true, true>(live, trees, &mut leaves),
+                        (true, false) => descend::<T, false, true>(live, trees, &mut leaves),
                         (false, true) => descend::<T, true, false>(live, trees, &mut leaves),
                         (false, false) => descend::<T, false, false>(live, trees, &mut leaves),
                     }
@@ -105,27 +106,40 @@ unsafe fn descend<T: Copy + Into<f64>, const MISSING: bool, const LEVELS: bool>(
     trees: &[Arc<Tree>],
     leaves: &mut [*const Node; POOL],
 ) {
-    // SAFETY: a built tree's nodes test columns that it has, and advance to nodes within it.
-    let step = |walker: &Walker<T>, at: *const Node| unsafe {
-        let value = (*walker.row.add((*at).column())).into();
-        let next = at.add((*at).advance::<MISSING, LEVELS>(value, || &trees[walker.tree as usize]));
-        prefetch(next);
-        next
-    };
     while !live.is_empty() {
         for _ in 0..4 {
             for walker in &mut *live {
-                walker.node = step(walker, walker.node);
+                // SAFETY: a step leaves a walker in its tree.
+                walker.node = unsafe { step::<T, MISSING, LEVELS>(walker, trees) };
             }
         }
         let mut kept = 0;
         for at in 0..live.len() {
             let walker = live[at];
-            let node = step(&walker, walker.node);
+            // SAFETY: as above.
+            let node = unsafe { step::<T, MISSING, LEVELS>(&walker, trees) };
             leaves[walker.slot as usize % POOL] = node;
             live[kept] = Walker { node, ..walker };
             kept += usize::from(node != walker.node);
         }
         live = &mut live[..kept];
     }
+}
+
+/// A walker's next node.
+///
+/// # Safety
+/// As for [`descend`].
+#[inline(always)]
+unsafe fn step<T: Copy + Into<f64>, const MISSING: bool, const LEVELS: bool>(
+    &Walker { node, row, tree, .. }: &Walker<T>,
+    trees: &[Arc<Tree>],
+) -> *const Node {
+    // SAFETY: a built tree's nodes test columns that it has, and advance to nodes within it.
+    let next = unsafe {
+        let value = (*row.add((*node).column())).into();
+        node.add((*node).advance::<MISSING, LEVELS>(value, || &trees[tree as usize]))
+    };
+    prefetch(next);
+    next
 }
