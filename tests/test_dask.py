@@ -82,6 +82,15 @@ def test_boosting_a_sparse_table(client, seed, columns, options):
     assert_same_fit(model, sparse.csr_matrix(X), y, weights)
 
 
+@pytest.mark.parametrize("kind", [Regressor, treers.RandomForestRegressor])
+def test_chunks_from_the_sparse_package(client, kind):
+    X, y, _ = sparse_table(0, 600)
+    chunks = cut(X, [0, 250]).map_blocks(pytest.importorskip("sparse").COO)
+    away = treers.dask.fit(small(kind), chunks, cut(y, [0, 250]))
+    predicted = treers.dask.predict(away, chunks).compute()
+    np.testing.assert_array_equal(predicted, small(kind).fit(X, y).predict(X))
+
+
 def test_workers_send_only_the_cells_that_a_sparse_leaf_touches(client, monkeypatch):
     X = sparse.random(2000, 3000, 0.01, "csr", random_state=0)
     exchange, sizes = Crew.exchange, []

@@ -154,6 +154,8 @@ class SparseMatrix(Container):
 def open_container(X: Any) -> Container:
     if sparse.issparse(X):
         return SparseMatrix(X)
+    if hasattr(type(X), "to_scipy_sparse"):
+        return SparseMatrix(X.to_scipy_sparse())
     if nw.dependencies.is_pandas_dataframe(X):
         return PandasFrame(X, X.columns.tolist())
     if hasattr(X, "column_names"):

@@ -174,6 +174,7 @@ class Ensemble(Repeating):
             )
         every = data.spread(values, np.nan)
         truth = data.target[scored]
+        guess: Array
         if data.classes is None:
             metric, guess = r2_score, values[scored].reshape(truth.shape)
             result = {"oob_prediction_": every.reshape(-1, *truth.shape[1:])}

@@ -61,7 +61,8 @@ def as_seconds(times: Array) -> Floats:
     """Convert NumPy dates or durations, to the same bits from any unit."""
     whole = times.astype(f"{times.dtype.kind}8[s]")
     fraction = (times - whole).astype("m8[ns]").astype(np.int64) / 1e9
-    return np.where(np.isnat(times), np.nan, whole.astype(np.int64) + fraction)
+    seconds: Floats = np.where(np.isnat(times), np.nan, whole.astype(np.int64) + fraction)
+    return seconds
 
 
 def is_missing(value: Any) -> bool:

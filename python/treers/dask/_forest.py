@@ -53,7 +53,7 @@ def _size(part: Any) -> int:
 def _join(*parts: Any) -> Any:
     if sparse.issparse(parts[0]):
         return sparse.vstack(parts, format="csr")
-    if isinstance(parts[0], np.ndarray):
+    if not hasattr(parts[0], "iloc"):
         return np.concatenate(parts)
     from dask.dataframe.dispatch import concat
 
