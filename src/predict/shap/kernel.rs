@@ -65,8 +65,10 @@ impl<S: Simd> Taken<'_, S> {
         known: &[[f64; 2]; 2],
     ) -> f64x8<S> {
         if SOFT {
-            let shares = |lane| self.shares.each_ref().map(|shares| shares[vector * LANES + lane]);
-            return f64x8::from_fn(simd, |lane| factors(self.edge, shares(lane), point)[which]);
+            let load = |shares: &Row| f64x8::load_array(simd, shares.as_chunks().0[vector]);
+            let point = [f64x8::splat(simd, point.0), f64x8::splat(simd, point.1)];
+            return factors(self.edge, [load(&self.shares[0]), load(&self.shares[1])], point)
+                [which];
         }
         // A row that left the path earlier, or that blends, only follows the training weight.
         let [takes, leaves, left] =
@@ -77,14 +79,14 @@ impl<S: Simd> Taken<'_, S> {
 }
 
 impl Scratch {
-    /// Adds a tree's SHAP values to `out`, by column and output.
+    /// Adds a tree's SHAP values for the tile's first `rows` to `out`, by column and output.
     #[inline(always)]
     pub fn run<S: Simd>(
         &mut self,
         simd: S,
         program: &Program,
         out: &mut [Row],
-        outputs: usize,
+        (rows, outputs): (usize, usize),
     ) -> Result<()> {
         let (points, depths) = (program.points.len(), program.tree.depth() + 1);
         provide(&mut self.depths, depths)?;
@@ -92,14 +94,16 @@ impl Scratch {
         provide(&mut self.sums, program.sums * points)?;
         match program.tree.is_soft() {
             _ if program.moves.is_empty() => {}
-            true => self.walk::<S, true>(simd, program, out, outputs),
-            false => self.walk::<S, false>(simd, program, out, outputs),
+            true => self.walk::<S, true, VECTORS>(simd, program, out, outputs),
+            false if rows <= LANES => self.walk::<S, false, 1>(simd, program, out, outputs),
+            false => self.walk::<S, false, VECTORS>(simd, program, out, outputs),
         }
         Ok(())
     }
 
+    /// Only the first `USED` vectors of rows get their values.
     #[inline(always)]
-    fn walk<S: Simd, const SOFT: bool>(
+    fn walk<S: Simd, const SOFT: bool, const USED: usize>(
         &mut self,
         simd: S,
         program: &Program,
@@ -121,19 +125,19 @@ impl Scratch {
                 self.products[(edge.depth - 1) * count..][..2 * count].split_at_mut(count);
             if let Move::Down(_) = step {
                 for ((above, own), (&point, known)) in above.iter().zip(own).zip(points) {
-                    for vector in 0..VECTORS {
+                    for vector in 0..USED {
                         own.0[vector] = *(load(above, vector)
                             * taken.factor::<SOFT>(simd, 0, vector, point, known));
                     }
                 }
-                self.sums[edge.sums * count..][..edge.outputs.len() * count]
-                    .fill(Line([*zero; VECTORS]));
+                let sums = &mut self.sums[edge.sums * count..][..edge.outputs.len() * count];
+                sums.iter_mut().for_each(|line| line.0[..USED].fill(*zero));
                 self.test(simd, program, edge.depth, edge.node);
                 continue;
             }
             let (sums_above, sums) = self.sums.split_at_mut(edge.sums * count);
             for (slot, output) in program.outputs[edge.outputs.clone()].iter().enumerate() {
-                let mut credit = [zero; VECTORS];
+                let mut credit = [zero; USED];
                 let each =
                     sums_above[output.above * count..][..count].iter_mut().zip(points.clone());
                 if let Move::Leaf(_) = step {

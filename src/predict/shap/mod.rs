@@ -133,18 +133,18 @@ pub fn values(model: &Model, table: &Table, job: &Job) -> Result<Vec<f64>> {
             spares.with(|scratch| {
                 let tested = programs.iter().flat_map(|program| &program.columns);
                 scratch.tile.choose(columns, tested.copied())?;
-                scratch.tile.read(table, start..rows.min(start + ROWS));
-                let out = out.as_chunks_mut().0;
+                let (out, own) = (out.as_chunks_mut().0, ROWS.min(rows - start));
+                scratch.tile.read(table, start..start + own);
                 for program in &programs {
-                    dispatch!(*LEVEL, simd => scratch.run(simd, program, out, outputs))?;
+                    dispatch!(*LEVEL, simd => scratch.run(simd, program, out, (own, outputs)))?;
                 }
                 Ok(())
             })
         })?;
     }
-    job.map(out.chunks_mut(ROWS * width), |out| {
+    job.map(out.chunks_mut(ROWS * width).zip((0..).step_by(ROWS)), |(out, start)| {
         let tile = collect(out.iter().copied())?;
-        for (row, out) in out.chunks_mut(width).enumerate() {
+        for (row, out) in out.chunks_mut(width).enumerate().take(rows - start) {
             out.iter_mut().zip(tile.as_chunks::<ROWS>().0).for_each(|(out, rows)| *out = rows[row]);
             for outputs in out.chunks_mut(outputs).filter(|_| sum.balanced) {
                 outputs[0] = 0.0 - outputs[1..].iter().sum::<f64>();

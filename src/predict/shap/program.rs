@@ -1,13 +1,15 @@
 //! A tree as the steps of a walk around it, with all that does not depend on the rows.
 
-use std::collections::BTreeMap;
 use std::ops::Range;
 
+use fearless_simd::prelude::*;
+use fearless_simd::{dispatch, f64x8};
 use smallvec::SmallVec;
 
 use super::{Sum, quadrature};
 use crate::error::{Error, Result};
-use crate::memory::{collect, push, with_capacity};
+use crate::lanes::{LANES, LEVEL};
+use crate::memory::{collect, push, with_capacity, zeroed, zeroed_in_huge_pages};
 use crate::model::Tree;
 
 /// The work at each node grows with the columns on a path.
@@ -60,48 +62,65 @@ pub struct Program<'a> {
 }
 
 /// What an edge multiplies the product by at a point, and what it adds to its column's multiplier.
-/// `old` and `new` are the column's shares of the row.
+/// `old` and `new` are the column's shares of the row. The lanes are rows or points.
 #[inline(always)]
-pub fn factors(edge: &Edge, [old, new]: [f64; 2], (t, weight): (f64, f64)) -> [f64; 2] {
-    let terms = |z: f64, o: f64| {
-        let f = z * (1.0 - t) + o * t;
-        // Where `f` is zero, so is every product below.
-        (f, if f > 0.0 { 1.0 / f } else { 0.0 }, o - z)
-    };
-    let ((_, inverse, gap), (f, new_inverse, new_gap)) =
-        (terms(edge.before, old), terms(edge.before * edge.share, new));
+pub fn factors<S: Simd>(
+    edge: &Edge,
+    [old, new]: [f64x8<S>; 2],
+    [t, weight]: [f64x8<S>; 2],
+) -> [f64x8<S>; 2] {
+    let [_, inverse, gap] = terms(edge.before, old, t);
+    let [f, new_inverse, new_gap] = terms(edge.before * edge.share, new, t);
     [f * inverse, weight * (new_gap * new_inverse - gap * inverse)]
+}
+
+/// `f`, its inverse, and `o - z`. Where `f` is zero, so is every product below.
+#[inline(always)]
+fn terms<S: Simd>(z: f64, o: f64x8<S>, t: f64x8<S>) -> [f64x8<S>; 3] {
+    let f = (1.0 - t) * z + o * t;
+    [f, f.simd_gt(0.0).select(1.0 / f, f64x8::splat(t.token(), 0.0)), o - z]
+}
+
+/// A node on the path, whose children are being visited.
+struct Visit {
+    node: usize,
+    children: Range<usize>,
+    /// The edge to it, and where its sums start on the stack.
+    edge: usize,
+    sums: usize,
+    /// One more than the number of the last edge above it on its column, or 0.
+    earlier: u32,
+    /// The distinct columns tested down to it and by it.
+    distinct: usize,
 }
 
 impl<'a> Program<'a> {
     pub fn new(sum: &Sum<'a>, index: usize) -> Result<Self> {
         let tree = &*sum.model.trees[index];
         let (adds, weights) = (outputs_below(sum, index)?, tree.weights()?);
-        let (mut moves, mut edges, mut outputs) = (Vec::new(), Vec::<Edge>::new(), Vec::new());
+        let nodes = tree.nodes();
+        let (mut moves, mut edges) = (with_capacity(2 * nodes.len())?, with_capacity(nodes.len())?);
+        let mut outputs = with_capacity(adds.iter().map(Adds::len).sum())?;
         let (mut sums, mut longest) = (adds[0].len(), 0);
-        // For each column tested, its edges on the path so far.
-        let (mut on_path, mut distinct) = (BTreeMap::<usize, Vec<usize>>::new(), 0);
-        // Each node on the path, with its sums, its edge and the children still to visit.
-        let mut path = vec![(0, 0, 0, tree.children(0))];
-        while let Some((parent, above, own, children)) = path.last_mut() {
-            let (parent, above) = (*parent, *above);
-            let Some(node) = children.find(|&child| !adds[child].is_empty()) else {
-                if parent > 0 {
-                    push(&mut moves, Move::Up(*own as u32))?;
-                    let same = on_path.entry(edges[*own].column).or_default();
-                    same.pop();
-                    distinct -= usize::from(same.is_empty());
-                }
+        // For each column, what a node that tested it would have as `earlier`.
+        let mut latest = zeroed::<u32>(tree.columns())?;
+        let children = tree.children(0);
+        let mut path = vec![Visit { node: 0, children, edge: 0, sums: 0, earlier: 0, distinct: 1 }];
+        while let Some(visit) = path.last_mut() {
+            let Visit { node: parent, sums: above, earlier, distinct, .. } = *visit;
+            let column = nodes[parent].column();
+            let Some(node) = visit.children.find(|&child| !adds[child].is_empty()) else {
+                moves.extend((parent > 0).then_some(Move::Up(visit.edge as u32)));
+                latest[column] = earlier;
                 path.pop();
                 continue;
             };
-            let (at, column, first) = (edges.len(), tree.nodes()[parent].column(), outputs.len());
+            let (at, first) = (edges.len(), outputs.len());
             for &(output, value) in &adds[node] {
                 let above = above + adds[parent].partition_point(|own| own.0 < output);
-                push(&mut outputs, Output { output, above, value })?;
+                outputs.push(Output { output, above, value });
             }
-            let same = on_path.entry(column).or_default();
-            let earlier = same.last().map(|&earlier| &edges[earlier]);
+            let earlier: Option<&Edge> = earlier.checked_sub(1).map(|at| &edges[at as usize]);
             let edge = Edge {
                 node,
                 depth: path.len(),
@@ -113,17 +132,17 @@ impl<'a> Program<'a> {
                 outputs: first..outputs.len(),
                 sums: above + adds[parent].len(),
             };
-            longest = longest.max(distinct + usize::from(same.is_empty()));
-            sums = sums.max(edge.sums + adds[node].len());
-            if tree.nodes()[node].is_leaf() {
-                push(&mut moves, Move::Leaf(at as u32))?;
+            (longest, sums) = (longest.max(distinct), sums.max(edge.sums + adds[node].len()));
+            if nodes[node].is_leaf() {
+                moves.push(Move::Leaf(at as u32));
             } else {
-                push(&mut moves, Move::Down(at as u32))?;
-                distinct += usize::from(same.is_empty());
-                same.push(at);
-                push(&mut path, (node, edge.sums, at, tree.children(node)))?;
+                moves.push(Move::Down(at as u32));
+                latest[column] = at as u32 + 1;
+                let (children, earlier) = (tree.children(node), latest[nodes[node].column()]);
+                let (sums, distinct) = (edge.sums, distinct + usize::from(earlier == 0));
+                push(&mut path, Visit { node, children, edge: at, sums, earlier, distinct })?;
             }
-            push(&mut edges, edge)?;
+            edges.push(edge);
         }
         if longest > MOST_PATH_COLUMNS {
             return Err(Error::Input(format!(
@@ -131,15 +150,29 @@ impl<'a> Program<'a> {
             )));
         }
         let points = quadrature::points(longest.div_ceil(2));
-        let mut all = with_capacity(edges.len() * points.len())?;
-        for edge in &edges {
-            all.extend(
-                points.iter().map(|&point| [1.0, 0.0].map(|new| factors(edge, [1.0, new], point))),
-            );
-        }
-        let columns = on_path.into_keys().collect();
-        Ok(Self { tree, points, moves, edges, outputs, factors: all, columns, sums })
+        let factors = dispatch!(*LEVEL, simd => tabulate(simd, &edges, &points))?;
+        let tested = edges.iter().map(|edge| edge.column);
+        let columns = tested.filter(|&at| std::mem::replace(&mut latest[at], 1) == 0).collect();
+        Ok(Self { tree, points, moves, edges, outputs, factors, columns, sums })
     }
+}
+
+/// See [`Program::factors`].
+#[inline(always)]
+fn tabulate<S: Simd>(simd: S, edges: &[Edge], points: &[(f64, f64)]) -> Result<Vec<[[f64; 2]; 2]>> {
+    let mut all = zeroed_in_huge_pages(edges.len() * points.len())?;
+    let (none, whole) = (f64x8::splat(simd, 0.0), f64x8::splat(simd, 1.0));
+    for (own, first) in points.chunks(LANES).zip((0..).step_by(LANES)) {
+        let point = |lane: usize| own[lane.min(own.len() - 1)];
+        let at = [f64x8::from_fn(simd, |at| point(at).0), f64x8::from_fn(simd, |at| point(at).1)];
+        for (edge, out) in edges.iter().zip(all.chunks_exact_mut(points.len())) {
+            let [takes, leaves] = [factors(edge, [whole; 2], at), factors(edge, [whole, none], at)];
+            for (lane, out) in out[first..].iter_mut().take(LANES).enumerate() {
+                *out = [[takes[0][lane], takes[1][lane]], [leaves[0][lane], leaves[1][lane]]];
+            }
+        }
+    }
+    Ok(all)
 }
 
 type Adds = SmallVec<[(usize, f64); 2]>;
@@ -149,7 +182,8 @@ fn outputs_below(sum: &Sum, index: usize) -> Result<Vec<Adds>> {
     let tree = &sum.model.trees[index];
     let mut all = collect(tree.nodes().iter().map(|_| Adds::new()))?;
     for (at, node) in tree.nodes().iter().enumerate().rev() {
-        let mut own: Adds = all[tree.children(at)].iter().flatten().copied().collect();
+        let mut own = Adds::new();
+        all[tree.children(at)].iter().flatten().for_each(|&add| own.push(add));
         if node.is_leaf() {
             sum.add(index, at, &tree.leaf(node), |output, value| {
                 own.extend((output > 0 || !sum.balanced).then_some((output, value)))
