@@ -8,10 +8,12 @@ use bytemuck::Zeroable;
 
 use crate::error::{Error, Result};
 
-/// Address space that is set aside and never written, so that it takes no memory.
-const CUSHION: Layout = Layout::new::<[u8; 64 << 20]>();
+/// Address space that is set aside and never written, so that it takes no memory. It is less than
+/// one of glibc's 64 MB arenas, or the first thread to run out would take all of it for itself.
+const CUSHION: Layout = Layout::new::<[u8; 48 << 20]>();
 static HELD: AtomicPtr<u8> = AtomicPtr::new(std::ptr::null_mut());
 static SHORTAGES: AtomicUsize = AtomicUsize::new(0);
+static RELEASING: AtomicUsize = AtomicUsize::new(0);
 
 /// The system's allocator, which gives up a cushion when memory runs out. Work then has room to
 /// reach its next check, and to fail there.
@@ -46,7 +48,13 @@ impl Cushioned {
             return first;
         }
         SHORTAGES.fetch_add(1, SeqCst);
+        RELEASING.fetch_add(1, SeqCst);
         Self::replace(std::ptr::null_mut());
+        RELEASING.fetch_sub(1, SeqCst);
+        // Threads run out together, and another may not yet have freed the cushion that it took.
+        while RELEASING.load(SeqCst) > 0 {
+            std::thread::yield_now();
+        }
         allocate()
     }
 }

@@ -149,6 +149,22 @@ def test_running_out_of_memory_is_an_exception(model, shape, megabytes):
     assert run(program) == "1"
 
 
+@linux_only
+def test_threads_that_run_out_of_memory_in_shap_raise():
+    program = """
+        import resource
+        X, y = random_table(0, 200_000, classes=8)
+        forest = treers.ExtraTreesClassifier(2, n_jobs=1).fit(X, y).set_params(n_jobs=2)
+        used = int(open("/proc/self/statm").read().split()[0]) * resource.getpagesize()
+        resource.setrlimit(resource.RLIMIT_AS, (used + (10 << 20), resource.RLIM_INFINITY))
+        try:
+            forest.shap_values(X[:2])
+        except MemoryError:
+            print(len(forest.predict(X[:2])))
+    """
+    assert run(program) == "2"
+
+
 @pytest.mark.parametrize(
     ("verbose", "terminal", "delay", "shown"),
     [

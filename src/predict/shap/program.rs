@@ -1,15 +1,14 @@
 //! A tree as the steps of a walk around it, with all that does not depend on the rows.
 
-use std::ops::Range;
+use std::ops::{Index, Range};
 
 use fearless_simd::prelude::*;
 use fearless_simd::{dispatch, f64x8};
-use smallvec::SmallVec;
 
 use super::{Sum, quadrature};
 use crate::error::{Error, Result};
 use crate::lanes::{LANES, LEVEL};
-use crate::memory::{collect, push, with_capacity, zeroed, zeroed_in_huge_pages};
+use crate::memory::{push, with_capacity, zeroed, zeroed_in_huge_pages};
 use crate::model::Tree;
 
 /// The work at each node grows with the columns on a path.
@@ -97,10 +96,10 @@ struct Visit {
 impl<'a> Program<'a> {
     pub fn new(sum: &Sum<'a>, index: usize) -> Result<Self> {
         let tree = &*sum.model.trees[index];
-        let (adds, weights) = (outputs_below(sum, index)?, tree.weights()?);
+        let (adds, weights) = (Adds::new(sum, index)?, tree.weights()?);
         let nodes = tree.nodes();
         let (mut moves, mut edges) = (with_capacity(2 * nodes.len())?, with_capacity(nodes.len())?);
-        let mut outputs = with_capacity(adds.iter().map(Adds::len).sum())?;
+        let mut outputs = with_capacity(adds.all.len())?;
         let (mut sums, mut longest) = (adds[0].len(), 0);
         // For each column, what a node that tested it would have as `earlier`.
         let mut latest = zeroed::<u32>(tree.columns())?;
@@ -175,23 +174,40 @@ fn tabulate<S: Simd>(simd: S, edges: &[Edge], points: &[(f64, f64)]) -> Result<V
     Ok(all)
 }
 
-type Adds = SmallVec<[(usize, f64); 2]>;
-
 /// For each node, the rising outputs that its leaves add to, and in a leaf what it adds.
-fn outputs_below(sum: &Sum, index: usize) -> Result<Vec<Adds>> {
-    let tree = &sum.model.trees[index];
-    let mut all = collect(tree.nodes().iter().map(|_| Adds::new()))?;
-    for (at, node) in tree.nodes().iter().enumerate().rev() {
-        let mut own = Adds::new();
-        all[tree.children(at)].iter().flatten().for_each(|&add| own.push(add));
-        if node.is_leaf() {
-            sum.add(index, at, &tree.leaf(node), |output, value| {
-                own.extend((output > 0 || !sum.balanced).then_some((output, value)))
-            });
+struct Adds {
+    /// From the last node to the first.
+    all: Vec<(usize, f64)>,
+    ends: Vec<usize>,
+}
+
+impl Adds {
+    fn new(sum: &Sum, index: usize) -> Result<Self> {
+        let tree = &sum.model.trees[index];
+        let (mut all, mut ends) = (Vec::new(), zeroed(tree.nodes().len() + 1)?);
+        let mut own = Vec::new();
+        for (at, node) in tree.nodes().iter().enumerate().rev() {
+            if node.is_leaf() {
+                sum.add(index, at, &tree.leaf(node), |output, value| {
+                    own.extend((output > 0 || !sum.balanced).then_some((output, value)))
+                });
+            } else {
+                let children = tree.children(at);
+                own.extend_from_slice(&all[ends[children.end]..ends[children.start]]);
+            }
+            own.sort_unstable_by_key(|add| add.0);
+            own.dedup_by_key(|add| add.0);
+            own.drain(..).try_for_each(|add| push(&mut all, add))?;
+            ends[at] = all.len();
         }
-        own.sort_unstable_by_key(|add| add.0);
-        own.dedup_by_key(|add| add.0);
-        all[at] = own;
+        Ok(Self { all, ends })
     }
-    Ok(all)
+}
+
+impl Index<usize> for Adds {
+    type Output = [(usize, f64)];
+
+    fn index(&self, node: usize) -> &Self::Output {
+        &self.all[self.ends[node + 1]..self.ends[node]]
+    }
 }
