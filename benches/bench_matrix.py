@@ -228,7 +228,8 @@ def test_grid_search(note, family):
 @pytest.mark.parametrize("family", [*GENERAL, *QUINLAN])
 def test_growth(note, family, quick):
     """Time and peak memory of a fit at ten times the size, over those at the plain size."""
-    rows = 2_000 if quick else 20_000
+    # PART grows a tree for each rule, and finds more rules in more rows.
+    rows = 2_000 if quick or family == "PART" else 20_000
 
     def cost(levels=50, **sizes):
         case = Case(**{"rows": rows, "columns": 10, "classes": 3} | sizes)

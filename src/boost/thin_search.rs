@@ -67,8 +67,9 @@ struct GroupSearch {
 type Group<'a> = (&'a [Column], usize);
 
 impl ThinSearch {
-    /// Comes before the search of a root, or of some `families`: each a parent's node, and the slots
-    /// of its smaller and larger child. It asks any workers for all that they need in one call.
+    /// Comes before the search of a root, or of some `families`: each a parent's node, and the
+    /// slots of its smaller and larger child. It asks any workers for all that they need in one
+    /// call.
     pub fn prepare(
         &mut self,
         shards: &Shards,

@@ -16,8 +16,8 @@ use crate::boost::census::{Budget, Census};
 use crate::boost::{self, binning, remote};
 use crate::data::sort::Sorter;
 
-/// Some columns' censuses, in a table whose `first` row is that of `rows`. With `max_bins`, only the
-/// rows that are sampled for bin edges count.
+/// Some columns' censuses, in a table whose `first` row is that of `rows`. With `max_bins`, only
+/// the rows that are sampled for bin edges count.
 #[pyfunction]
 pub fn census<'py>(
     table: &Bound<'py, PyAny>,
