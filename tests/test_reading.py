@@ -13,7 +13,7 @@ from sklearn.datasets import load_iris
 
 import treers
 from models import MODELS, ODD, fitted, name
-from samples import small
+from samples import random_table, small
 
 every_model = pytest.mark.parametrize("at", range(len(MODELS)), ids=[*map(name, MODELS)])
 
@@ -32,6 +32,14 @@ def parts(rule, X):
             holds = holds if condition.at_most is None else holds & (x <= condition.at_most)
         met *= np.where(known, holds, condition.missing)
     return met
+
+
+def test_rules_of_a_long_table_count_the_rows_that_meet_them():
+    X, y = random_table(0, 9000, classes=3)
+    X = pd.DataFrame(X).add_prefix("x")
+    rules = treers.export_rules(treers.C50Classifier(rules=True).fit(X, y))
+    assert len(rules) > 10
+    assert [rule.cover for rule in rules] == [parts(rule, X).sum() for rule in rules]
 
 
 @every_model

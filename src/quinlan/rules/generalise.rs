@@ -8,7 +8,8 @@ use std::collections::btree_map::{BTreeMap, Entry};
 use fearless_simd::prelude::*;
 use fearless_simd::{dispatch, u32x16};
 
-use super::{Branch, Candidate, Cover, Keys, places};
+use super::covers::{Cover, places};
+use super::{Branch, Candidate, Keys};
 use crate::error::Result;
 use crate::lanes::{LANES, LEVEL, log2, ones};
 use crate::memory::{collect, push, zeroed};
@@ -129,7 +130,7 @@ fn add(first: [f64; 2], second: [f64; 2]) -> [f64; 2] {
 
 impl Generaliser {
     /// The rule that the branch `at` proposes, unless it is not worthwhile.
-    pub fn rule(&mut self, layout: &Layout, at: usize) -> Result<Option<Candidate>> {
+    pub fn rule(&mut self, layout: &Layout, at: usize) -> Result<Option<(Candidate, Cover)>> {
         layout.grower.job.check()?;
         dispatch!(*LEVEL, simd => {
             self.follow(simd, layout, at)?;
@@ -160,7 +161,7 @@ impl Generaliser {
     }
 
     #[inline(always)]
-    fn generalise(&mut self, layout: &Layout, class: u32) -> Result<Option<Candidate>> {
+    fn generalise(&mut self, layout: &Layout, class: u32) -> Result<Option<(Candidate, Cover)>> {
         let Self { path, whole, left, classes, spare } = self;
         if let Entry::Vacant(vacant) = classes.entry(class) {
             let word = |cases: &[Case]| {
@@ -219,17 +220,17 @@ impl Generaliser {
         let cover: Cover =
             failing(left, 0, spare, None).map(|(word, bits)| (word as u32, bits)).collect();
         let plain = layout.without_costs(&cover, class).unwrap_or(covered);
-        Ok(Some(Candidate {
+        let rule = Candidate {
             conditions: conditions
                 .iter()
                 .map(|own| (own.0, layout.narrowed(own.0, &cover)))
                 .collect(),
             class,
-            cover,
             correct: covered[0] - covered[1],
             vote: (confidence(plain) * VOTE_SCALE).round() as i32,
             length: length + log2(conditions.len() as f64),
-        }))
+        };
+        Ok(Some((rule, cover)))
     }
 }
 
@@ -266,7 +267,7 @@ impl Layout<'_> {
     /// A rule's weight and errors as its vote counts them, if costs made a difference.
     fn without_costs(&self, cover: &Cover, class: u32) -> Option<[f64; 2]> {
         let learner = self.grower.learner;
-        let each = places(cover).map(|at| &self.cases[at]).map(|case| {
+        let each = places(cover.iter().copied()).map(|at| &self.cases[at]).map(|case| {
             let weight = case.weight / learner.costs.factor(case.class);
             [weight, weight * f64::from(case.class != class)]
         });
@@ -279,7 +280,8 @@ impl Layout<'_> {
         match keys {
             Keys::Listed(listed) if listed.len() > 1 => {
                 let mut seen = vec![false; listed[listed.len() - 1] as usize + 1];
-                places(cover).for_each(|at| seen[self.keys[test.column][at] as usize] = true);
+                places(cover.iter().copied())
+                    .for_each(|at| seen[self.keys[test.column][at] as usize] = true);
                 Keys::Listed(listed.iter().copied().filter(|&key| seen[key as usize]).collect())
             }
             same => same.clone(),

@@ -1,13 +1,16 @@
 //! C5.0's rule sets: each node of a tree proposes its path as a rule, each rule sheds the
 //! conditions that it can spare, and the set that describes the cases most briefly is chosen.
 
+mod ballot;
 mod conditions;
+mod covers;
 mod generalise;
 mod select;
 
 use std::collections::BTreeSet;
 
 use conditions::Keys;
+use covers::{Covers, places};
 use generalise::{Generaliser, Layout};
 
 use super::cases::{Case, Counts};
@@ -16,12 +19,13 @@ use super::grow::Grower;
 use super::node::{Node, Test, shares};
 use crate::error::Result;
 use crate::job::Spares;
-use crate::lanes::ones;
 use crate::memory::{push, with_capacity};
 use crate::model::{Rule, RuleSet};
 
 /// Proposals in one task. Neighbours share most of their paths.
 const PROPOSALS_PER_TASK: usize = 32;
+/// Tasks for each thread whose rules are held in full at once.
+const TASKS_PER_ROUND: usize = 16;
 
 /// A branch of the tree, as a condition.
 struct Branch<'n> {
@@ -34,21 +38,13 @@ struct Branch<'n> {
     weight: f64,
 }
 
-/// Places in the list of cases, as words of bits that are not zero, each with its number.
-type Cover = Vec<(u32, u64)>;
-
 struct Candidate {
     /// Branches, and the keys that meet each.
     conditions: Vec<(usize, Keys)>,
     class: u32,
-    cover: Cover,
     correct: f64,
     vote: i32,
     length: f64,
-}
-
-fn places(cover: &Cover) -> impl Iterator<Item = usize> {
-    cover.iter().flat_map(|&(word, bits)| ones(bits).map(move |bit| word as usize * 64 + bit))
 }
 
 impl Grower<'_> {
@@ -56,35 +52,16 @@ impl Grower<'_> {
     /// cases fill few words.
     pub fn rule_set(&self, root: &Node, cases: &[Case]) -> Result<RuleSet> {
         let (learner, branches) = (self.learner, &self.branches(root)?);
-        let layout = Layout::new(self, cases, &root.counts, branches)?;
-        let mut proposals: Vec<_> = (0..branches.len()).collect();
-        proposals.retain(|&at| branches[at].weight >= 1.0 - 1e-9);
-        let spares = Spares::<Generaliser>::default();
-        let found = self.job.map(proposals.chunks(PROPOSALS_PER_TASK), |proposals| {
-            spares.with(|generaliser| {
-                proposals
-                    .iter()
-                    .map(|&at| generaliser.rule(&layout, at))
-                    .collect::<Result<Vec<_>>>()
-            })
-        })?;
-        let (mut seen, mut candidates) = (BTreeSet::new(), Vec::new());
-        for rule in found.into_iter().flatten().flatten() {
-            let conditions =
-                rule.conditions.iter().map(|(at, keys)| (branches[*at].test.column, keys.clone()));
-            if seen.insert((rule.class, conditions.collect::<BTreeSet<_>>())) {
-                push(&mut candidates, rule)?;
-            }
-        }
+        let (candidates, covers) = self.candidates(root, cases, branches)?;
         let classes = learner.classes as f64;
         let rate =
             (self.training_errors(root, cases)? + classes - 1.0) / (cases.len() as f64 + classes);
         let rate = if rate > 0.5 { WORST_ERROR_RATE } else { rate };
-        let (chosen, uncovered) = select::choose(self, cases, &candidates, rate)?;
+        let (chosen, uncovered) = select::choose(self, cases, (&candidates, &covers), rate)?;
 
         let mut rules = with_capacity(chosen.len())?;
-        for rule in chosen.into_iter().map(|at| &candidates[at]) {
-            let covered: Vec<_> = places(&rule.cover).map(|at| cases[at]).collect();
+        for (at, rule) in chosen.into_iter().map(|at| (at, &candidates[at])) {
+            let covered: Vec<_> = places(covers.of(at)).map(|at| cases[at]).collect();
             let counts = learner.costs.plain(&self.count(&covered));
             let conditions = rule
                 .conditions
@@ -104,6 +81,38 @@ impl Grower<'_> {
             default: self.default_class(&uncovered, &root.counts),
             prior: learner.prior(&root.counts)?,
         })
+    }
+
+    /// The distinct rules that branches propose, and what they cover.
+    fn candidates(
+        &self,
+        root: &Node,
+        cases: &[Case],
+        branches: &[Branch],
+    ) -> Result<(Vec<Candidate>, Covers)> {
+        let layout = Layout::new(self, cases, &root.counts, branches)?;
+        let mut proposals: Vec<_> = (0..branches.len()).collect();
+        proposals.retain(|&at| branches[at].weight >= 1.0 - 1e-9);
+        let (spares, mut seen) = (Spares::<Generaliser>::default(), BTreeSet::new());
+        let (mut candidates, mut covers) = (Vec::new(), Covers::new(cases.len()));
+        for round in proposals.chunks(PROPOSALS_PER_TASK * TASKS_PER_ROUND * self.job.threads) {
+            let found = self.job.map(round.chunks(PROPOSALS_PER_TASK), |proposals| {
+                spares.with(|generaliser| {
+                    let each = proposals.iter().map(|&at| generaliser.rule(&layout, at));
+                    each.collect::<Result<Vec<_>>>()
+                })
+            })?;
+            for (rule, cover) in found.into_iter().flatten().flatten() {
+                let conditions = rule.conditions.iter();
+                let conditions =
+                    conditions.map(|(at, keys)| (branches[*at].test.column, keys.clone()));
+                if seen.insert((rule.class, conditions.collect::<BTreeSet<_>>())) {
+                    covers.add(rule.class, &cover)?;
+                    push(&mut candidates, rule)?;
+                }
+            }
+        }
+        Ok((candidates, covers))
     }
 
     /// Every branch with cases, depth first.
