@@ -6,6 +6,8 @@ use crate::memory::{collect, provide, with_capacity};
 
 /// A column with more distinct values than this is sorted rather than hashed.
 const MOST_HASHED: usize = 8192;
+/// A column with fewer rows than this is sorted by three bytes of each value.
+const SHORT_COLUMN: usize = 2048;
 
 /// Fails if the caller has asked to stop.
 type Check<'a> = &'a dyn Fn() -> Result<()>;
@@ -94,7 +96,7 @@ fn by_sorting(
 ) -> Result<Vec<f64>> {
     provide(&mut sorter.entries, values.len())?;
     provide(&mut sorter.spare, values.len())?;
-    let shift = if values.len() < 2048 { 8 } else { 0 };
+    let shift = if values.len() < SHORT_COLUMN { 8 } else { 0 };
     let last = u32::MAX >> shift;
     for (at, (&value, out)) in values.iter().zip(&mut sorter.entries).enumerate() {
         let bits = (value as f32 + 0.0).to_bits();

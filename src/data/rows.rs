@@ -64,9 +64,10 @@ impl NodeRows {
         let mut highest = [0; LANES];
         for (rows, (heads, targets)) in whole.iter().chain([&last]).zip(outs) {
             (*heads, *targets) = (rows.map(|row| row.head), rows.map(|row| row.target));
-            highest = std::array::from_fn(|lane| highest[lane].max(heads[lane] as u32));
+            highest = std::array::from_fn(|lane| highest[lane].max(heads[lane] << 32));
         }
-        (self.len, self.end) = (rows.len(), highest.into_iter().fold(0, u32::max) as usize + 1);
+        let highest = highest.into_iter().fold(0, u64::max) >> 32;
+        (self.len, self.end) = (rows.len(), highest as usize + 1);
         Ok(())
     }
 

@@ -105,7 +105,7 @@ impl Grower<'_> {
         node: &Summary,
     ) -> Result<Vec<Offer>> {
         let (learner, mut offers) = (self.learner, with_capacity(columns.len().min(64))?);
-        let mut information = None;
+        let (mut information, mut rival) = (None, 0.0);
         for column in columns.iter().map(|&column| column as usize) {
             let [low, high] = cutter.gather(simd, learner, node, column)?;
             let about = &learner.data.columns[column];
@@ -113,7 +113,11 @@ impl Grower<'_> {
                 continue;
             }
             if !about.categorical {
-                offers.extend(cutter.offer(simd, self, node, column, [low, high])?);
+                if let Some(offer) = cutter.offer(simd, self, node, column, [low, high], rival)? {
+                    // The others weigh each offer against the mean of all.
+                    rival = if self.algorithm() == Algorithm::Id3 { offer.gain } else { 0.0 };
+                    offers.push(offer);
+                }
                 continue;
             }
             if about.missing > 16 {

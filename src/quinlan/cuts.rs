@@ -94,6 +94,7 @@ impl Summary {
 #[derive(Default)]
 pub struct Cutter {
     pub keys: Vec<u32>,
+    spare: Vec<u32>,
     sweep: Sweep,
     /// The cases whose values are known, if they are not all or have a limit of their own.
     known: Rows,
@@ -123,7 +124,8 @@ impl Cutter {
         Ok(learner.data.gather(simd, column, &node.all.rows, &mut self.keys))
     }
 
-    /// The cut of the gathered keys that gains most, charged for the choice (Quinlan 1996).
+    /// The cut of the gathered keys that gains most, charged for the choice (Quinlan 1996). It may
+    /// be left out if it gains less than a `rival`.
     #[inline(always)]
     pub fn offer<S: Simd>(
         &mut self,
@@ -132,6 +134,7 @@ impl Cutter {
         node: &Summary,
         column: usize,
         [low, mut high]: [u32; 2],
+        rival: f64,
     ) -> Result<Option<Offer>> {
         let (learner, algorithm) = (grower.learner, grower.algorithm());
         let (values, ordered) = match &learner.attributes[column] {
@@ -163,7 +166,7 @@ impl Cutter {
             return Ok(None);
         }
         let best = self.sweep.best_gain(simd, stats, &self.keys, [low, high])?;
-        if best * stats.unit < EQUAL * total {
+        if best * stats.unit < rival.max(EQUAL) * total {
             return Ok(None);
         }
         // With this many cuts to choose among, the charge takes the whole gain.
@@ -196,14 +199,16 @@ impl Cutter {
         let list = &mut self.known.list;
         list.try_reserve(rows.len().saturating_sub(list.len()))?;
         list.resize(rows.len(), Row::default());
-        let mut kept = 0;
-        for (at, row) in rows.iter().enumerate() {
-            let key = self.keys[at];
-            (self.keys[kept], list[kept]) = (key, *row);
+        // The keys go to another list, since a load would wait on the stores that may precede it.
+        provide(&mut self.spare, self.keys.len())?;
+        std::mem::swap(&mut self.keys, &mut self.spare);
+        let (keys, known, mut kept) = (&mut self.keys[..rows.len()], &mut list[..rows.len()], 0);
+        for (&key, row) in self.spare.iter().zip(rows) {
+            (keys[kept], known[kept]) = (key, *row);
             kept += usize::from(key != missing);
         }
         list.truncate(kept);
-        Ok(self.keys[..kept].iter().fold(0, |high, &key| high.max(key)))
+        Ok(keys[..kept].iter().fold(0, |high, &key| high.max(key)))
     }
 }
 
