@@ -13,7 +13,7 @@ use rayon::prelude::*;
 use rayon::{ThreadPool, ThreadPoolBuilder};
 
 use crate::error::{Error, Result};
-use crate::memory::{Cushioned, with_capacity};
+use crate::memory::{Cushioned, check_room};
 
 const MOST_THREADS: isize = 1024;
 /// More address space than a thread's stack takes.
@@ -62,7 +62,7 @@ impl Workers {
         };
         if !cache.as_ref().is_some_and(|(_, pool)| suits(pool)) {
             // The C library aborts if a new thread finds no room.
-            std::hint::black_box(with_capacity::<u8>(threads * THREAD_BYTES)?);
+            check_room::<u8>(threads * THREAD_BYTES)?;
             let pool = ThreadPoolBuilder::new().num_threads(threads).build()?;
             *cache = Some((process, Arc::new(pool)));
         }

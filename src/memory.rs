@@ -89,17 +89,31 @@ pub fn zeroed<T: Zeroable>(len: usize) -> Result<Vec<T>> {
 
 /// For a large table that is read at random. Huge pages spare it most misses of the TLB.
 pub fn zeroed_in_huge_pages<T: Zeroable>(len: usize) -> Result<Vec<T>> {
-    let items = zeroed(len)?;
+    zeroed(len).map(in_huge_pages)
+}
+
+/// Asks for huge pages for all of a list's room that is not yet written. They are also cheaper to
+/// fill for the first time.
+pub fn in_huge_pages<T>(items: Vec<T>) -> Vec<T> {
     #[cfg(target_os = "linux")]
     {
         const HUGE_PAGE: usize = 2 << 20;
         let start = items.as_ptr() as usize;
         let first = start.next_multiple_of(HUGE_PAGE);
-        let bytes = (start + size_of_val(&items[..])).saturating_sub(first) / HUGE_PAGE * HUGE_PAGE;
-        // SAFETY: the range lies within `items`, and this advice does not change its contents.
-        unsafe { libc::madvise(first as *mut _, bytes, libc::MADV_HUGEPAGE) };
+        let end = start + items.capacity() * size_of::<T>();
+        let bytes = end.saturating_sub(first) / HUGE_PAGE * HUGE_PAGE;
+        if bytes > 0 {
+            // SAFETY: the range lies within `items`, and this advice does not change its contents.
+            unsafe { libc::madvise(first as *mut _, bytes, libc::MADV_HUGEPAGE) };
+        }
     }
-    Ok(items)
+    items
+}
+
+/// Fails unless there is room for `len` items in one piece. It keeps none.
+pub fn check_room<T>(len: usize) -> Result<()> {
+    std::hint::black_box(with_capacity::<T>(len)?);
+    Ok(())
 }
 
 pub fn with_capacity<T>(len: usize) -> Result<Vec<T>> {

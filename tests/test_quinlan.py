@@ -40,6 +40,19 @@ def test_trees_match_the_reference(kind, oracle, seed):
     np.testing.assert_allclose(model.predict_proba(frame), expected.predict_proba(X), atol=1e-9)
 
 
+@pytest.mark.parametrize("levels", [2, 3, 13, 70])
+def test_a_long_table_with_gaps_blends_as_the_reference_and_as_single_rows(levels):
+    X, y = random_table(levels, 9000, classes=3, gaps=0.2)
+    X[:, :2] = np.floor(X[:, :2] * 100) % levels
+    frame = pd.DataFrame(X).astype(dict.fromkeys([0, 1], pd.CategoricalDtype(np.arange(levels))))
+    model = ID3Classifier(n_jobs=1).fit(frame[:400], y[:400])
+    oracle = reference.Id3({0: levels, 1: levels}).fit(X[:400], y[:400])
+    found = model.predict_proba(frame)
+    np.testing.assert_allclose(found, oracle.predict_proba(X), atol=1e-9)
+    for row in range(0, 9000, 300):
+        np.testing.assert_array_equal(model.predict_proba(frame[row : row + 1])[0], found[row])
+
+
 @every_variant
 def test_threads_batches_units_and_saving_change_nothing(model):
     X, y = mixed_frame(C50Classifier, rows=6000)

@@ -21,7 +21,7 @@ use super::thin_entries::Entries;
 use crate::error::Result;
 use crate::job::{Job, Spares, lock};
 use crate::lanes::{LANES, LEVEL};
-use crate::memory::{collect, provide, with_capacity, zeroed_in_huge_pages};
+use crate::memory::{check_room, collect, provide, zeroed_in_huge_pages};
 use crate::model::Link;
 use crate::random::Random;
 
@@ -98,7 +98,7 @@ impl Shard {
     pub fn new(stored: Arc<Stored>, outputs: usize) -> Result<Self> {
         let (len, mut shard) = (stored.target.len(), Self::without_scores(stored, outputs)?);
         // A system that lends memory it lacks refuses only a single request that could never fit.
-        std::hint::black_box(with_capacity::<[f64; 2]>(len.saturating_mul(outputs))?);
+        check_room::<[f64; 2]>(len.saturating_mul(outputs))?;
         for output in &mut shard.outputs {
             (output.raw, output.gradients) =
                 (zeroed_in_huge_pages(len)?, zeroed_in_huge_pages(len)?);

@@ -92,7 +92,7 @@ fn add_losses(
         grower.job.check()?;
         let weight = row.weight(grown.objective.weights);
         let mut end = candidates.len();
-        for at in tree.path(|column| table.get(row.index(), column)) {
+        for at in tree.path(0, |column| table.get(row.index(), column)) {
             let first = firsts[at];
             if first < end {
                 let loss = loss(row, at);

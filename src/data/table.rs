@@ -101,7 +101,7 @@ impl Table<'_> {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn get(&self, row: usize, column: usize) -> f64 {
         match self {
             Self::Single(matrix) => matrix[(row, column)].into(),

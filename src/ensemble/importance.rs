@@ -34,19 +34,19 @@ pub fn out_of_bag(
         let unseen: Vec<_> = (0..counts.len()).filter(|&row| counts[row] == 0).collect();
         let (mut donors, mut rises) = (unseen.clone(), zeroed::<f64>(columns)?);
         Random::new(seed, 3).shuffle(&mut donors, unseen.len());
-        let mut walker = Walker { tree, classes: model.outputs(), blender: Blender::default() };
+        let mut walker = Walker { tree, blender: Blender::new(outputs, job) };
         let (total, mut tests) = (unseen.iter().map(|&row| weight(row)).sum::<f64>(), Vec::new());
         for (at, (&row, donor)) in unseen.iter().zip(donors).enumerate() {
             if at % 1024 == 0 {
                 job.check()?;
             }
             let (own, other) = (|column| table.get(row, column), |column| table.get(donor, column));
-            let before = error(row, &walker.turns(own, other, &mut tests));
-            for &(column, start) in &tests {
-                let value = |at| if at == column { other(at) } else { own(at) };
-                rises[column] +=
-                    weight(row) / total * (error(row, &walker.finish(start, value)) - before);
-            }
+            walker.turns(own, other, &mut tests)?;
+            let mut before = 0.0;
+            walker.finish(&tests, own, other, |test, leaf| match test {
+                0 => before = error(row, leaf),
+                _ => rises[tests[test].0] += weight(row) / total * (error(row, leaf) - before),
+            })?;
         }
         let rises = rises.into_iter().enumerate().filter(|rise| rise.1 != 0.0);
         Ok((!unseen.is_empty()).then(|| rises.collect::<Vec<_>>()))
@@ -62,22 +62,22 @@ pub fn out_of_bag(
 
 struct Walker<'a> {
     tree: &'a Tree,
-    classes: usize,
-    blender: Blender,
+    blender: Blender<'a>,
 }
 
 impl Walker<'_> {
-    /// A row's leaf. `tests` gets each column whose `other` value could change that, and the node
-    /// from which it could.
+    /// Gives `tests` each column whose `other` value could change a row's leaf, and the node from
+    /// which it could. The first of them is no column at all.
     fn turns(
         &mut self,
         own: impl Fn(usize) -> f64,
         other: impl Fn(usize) -> f64,
         tests: &mut Vec<(usize, usize)>,
-    ) -> Leaf<'_> {
+    ) -> Result<()> {
         let (tree, mut last) = (self.tree, 0);
         tests.clear();
-        self.blender.visit(tree, 0, &own, |at, _| {
+        tests.push((usize::MAX, 0));
+        let mut pass = |at: usize| {
             let (node, column) = (&tree.nodes()[at], tree.nodes()[at].column());
             let step = |value| node.advance::<true, true>(value, || tree);
             let turns =
@@ -86,15 +86,35 @@ impl Walker<'_> {
             tests.extend(
                 (turns && tests.iter().all(|test| test.0 != column)).then_some((column, last)),
             );
-        });
-        self.finish(last, own)
+        };
+        match tree.blends() {
+            true => {
+                self.blender.spreader.visit(tree, 0, 0..1, |_, at| own(at), |at, _| pass(at))?
+            }
+            false => tree.path(0, &own).for_each(pass),
+        }
+        tests[0].1 = last;
+        Ok(())
     }
 
-    fn finish(&mut self, mut at: usize, row: impl Fn(usize) -> f64) -> Leaf<'_> {
-        if self.tree.blends() {
-            return self.blender.blend(self.tree, at, self.classes, row).0;
+    /// Reports the leaf that a row reaches with the `other` value in each of the `tests`' columns.
+    fn finish(
+        &mut self,
+        tests: &[(usize, usize)],
+        own: impl Fn(usize) -> f64,
+        other: impl Fn(usize) -> f64,
+        mut report: impl FnMut(usize, &Leaf),
+    ) -> Result<()> {
+        let tree = self.tree;
+        let value = |test: usize, at| if at == tests[test].0 { other(at) } else { own(at) };
+        if tree.blends() {
+            let report = |test, leaf: &Leaf, _| report(test, leaf);
+            return self.blender.blend((tree, 0), tests.len(), |_| true, value, report);
         }
-        self.blender.visit(self.tree, at, row, |next, _| at = next);
-        self.tree.leaf(&self.tree.nodes()[at])
+        for (test, &(_, start)) in tests.iter().enumerate() {
+            let end = tree.path(start, |at| value(test, at)).last().unwrap_or(start);
+            report(test, &tree.leaf(&tree.nodes()[end]));
+        }
+        Ok(())
     }
 }

@@ -10,7 +10,7 @@ use serde::{Deserialize, Serialize};
 use super::tree::Kind;
 use super::{Cover, Fork, Leaf, Node, Schema, Test, Tree};
 use crate::error::{Error, Result};
-use crate::memory::{collect, push, with_capacity};
+use crate::memory::{provide, push, with_capacity};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub enum Step<'a> {
@@ -31,6 +31,7 @@ pub enum Step<'a> {
 pub struct Builder<'a> {
     schema: &'a Schema,
     tree: Tree,
+    nodes: u32,
     /// The nodes yet to be described, the next one last, with their depths.
     pending: Vec<(u32, u32)>,
 }
@@ -49,7 +50,7 @@ fn store<T: Copy>(pool: &mut Vec<T>, items: &[T]) -> Result<u64> {
 }
 
 impl<'a> Builder<'a> {
-    /// Starts a tree that will have `nodes` nodes.
+    /// Starts a tree that will have at most `nodes` nodes.
     pub fn new(schema: &'a Schema, nodes: u32) -> Result<Self> {
         schema.check(schema.levels.len())?;
         let mut tree = Tree {
@@ -59,16 +60,20 @@ impl<'a> Builder<'a> {
             ..Tree::default()
         };
         tree.nodes.push(Node::default());
-        Ok(Self { schema, tree, pending: vec![(0, 0)] })
+        Ok(Self { schema, tree, nodes: nodes.max(1), pending: vec![(0, 0)] })
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn add(&mut self, step: &Step) -> Result<()> {
         let (at, depth) = self.pending.pop().ok_or(Error::Damaged("a tree has spare nodes"))?;
         self.tree.depth = self.tree.depth.max(depth as usize);
         self.tree.nodes[at as usize] = match step {
             Step::Leaf(leaf, cover) => {
                 push(&mut self.tree.covers, *cover)?;
+                if self.tree.blends || at == 0 {
+                    provide(&mut self.tree.parts, self.nodes as usize)?;
+                    self.tree.parts[at as usize][1] = cover.weight;
+                }
                 self.leaf(leaf)?
             }
             &Step::Split { column, ref test, missing_right } => {
@@ -85,14 +90,15 @@ impl<'a> Builder<'a> {
     }
 
     /// Makes room for a node's children, and returns how far on they are.
-    #[inline]
+    #[inline(always)]
     fn branch(&mut self, at: u32, depth: u32, count: usize, blends: bool) -> Result<u32> {
         require(at == 0 || blends == self.tree.blends, "a tree mixes forks with other tests")?;
         self.tree.blends = blends;
         let end = u32::try_from(self.tree.nodes.len() + count).map_err(|_| Error::Memory)?;
+        require(end <= self.nodes, "a tree has spare nodes")?;
         let first = end - count as u32;
         for child in (first..end).rev() {
-            push(&mut self.tree.nodes, Node::default())?;
+            self.tree.nodes.push(Node::default());
             push(&mut self.pending, (child, depth + 1))?;
         }
         Ok(first - at)
@@ -111,9 +117,10 @@ impl<'a> Builder<'a> {
     }
 
     /// Works out from the leaves' weights how each fork shares out a missing value.
-    fn weigh_forks(&mut self) -> Result<()> {
+    fn weigh_forks(&mut self) {
         let tree = &mut self.tree;
-        let mut parts = collect(tree.weights()?.into_iter().map(|weight| [0.0, weight]))?;
+        let mut parts = std::mem::take(&mut tree.parts);
+        parts.truncate(tree.nodes.len());
         for at in (0..parts.len()).rev() {
             let children = &mut parts[tree.children(at)];
             let Some(first) = children.first() else { continue };
@@ -127,6 +134,7 @@ impl<'a> Builder<'a> {
                 *share = *support / total.max(f64::MIN_POSITIVE);
                 *support = if *support > 0.0 { *support } else { total };
             }
+            parts[at][1] = total;
             let node = &mut tree.nodes[at];
             match node.is(Kind::Fork) {
                 true => tree.forks[node.payload as usize].1 = heaviest,
@@ -134,7 +142,6 @@ impl<'a> Builder<'a> {
             }
         }
         tree.parts = parts;
-        Ok(())
     }
 
     #[inline]
@@ -203,9 +210,7 @@ impl<'a> Builder<'a> {
         let known = gains.iter().all(|gain| (gain.0 as usize) < self.tree.columns);
         require(known, "a gain belongs to no column")?;
         self.tree.gains = gains;
-        if self.tree.blends || self.tree.nodes.len() == 1 {
-            self.weigh_forks()?;
-        }
+        self.weigh_forks();
         self.tree.shares.shrink_to_fit();
         self.tree.values.shrink_to_fit();
         self.tree.levels.shrink_to_fit();

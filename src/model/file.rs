@@ -5,6 +5,7 @@
 
 use std::sync::Arc;
 
+use postcard::ser_flavors::{ExtendFlavor, Flavor};
 use serde::{Deserialize, Serialize};
 
 use super::builder::require;
@@ -12,11 +13,19 @@ use super::{Builder, Combine, Model, Schema, Tree};
 use crate::error::{Error, Result};
 use crate::impurity::Impurity;
 use crate::job::Job;
+use crate::memory::with_capacity;
 
 const MAGIC: &[u8; 8] = b"\x89treers\n";
 const VERSION: u32 = 1;
 /// The magic, the version, then the body's length and CRC-32.
 const HEADER: usize = 8 + 4 + 8 + 4;
+const USUAL_NODE_BYTES: usize = 20;
+
+impl From<postcard::Error> for Error {
+    fn from(_: postcard::Error) -> Self {
+        Self::Damaged("a record is malformed")
+    }
+}
 
 #[derive(Serialize, Deserialize)]
 struct Contents {
@@ -39,7 +48,7 @@ pub fn write(model: &Model, attachments: Vec<Vec<u8>>, job: &Job) -> Result<Vec<
         attachments: lengths(&attachments),
         trees: lengths(&trees),
     };
-    let mut pieces = vec![Vec::new(), append(Vec::new(), &contents)?];
+    let mut pieces = vec![Vec::new(), postcard::to_stdvec(&contents)?];
     pieces.extend(attachments.into_iter().chain(trees));
     let mut checksum = crc32fast::Hasher::new();
     pieces.iter().for_each(|piece| checksum.update(piece));
@@ -49,17 +58,13 @@ pub fn write(model: &Model, attachments: Vec<Vec<u8>>, job: &Job) -> Result<Vec<
     Ok(pieces)
 }
 
-fn append(bytes: Vec<u8>, item: &impl Serialize) -> Result<Vec<u8>> {
-    postcard::to_extend(item, bytes).map_err(|_| Error::Memory)
-}
-
 fn write_tree(tree: &Tree) -> Result<Vec<u8>> {
-    let mut bytes = append(Vec::new(), &(tree.nodes().len() as u32, tree.gains()))?;
-    bytes.try_reserve_exact(20 * tree.nodes().len())?;
-    for (_, step) in tree.steps() {
-        bytes = append(bytes, &step)?;
-    }
-    bytes = append(bytes, &tree.summaries)?;
+    let output = ExtendFlavor::new(with_capacity(USUAL_NODE_BYTES * tree.nodes().len())?);
+    let mut out = postcard::Serializer { output };
+    (tree.nodes().len() as u32, tree.gains()).serialize(&mut out)?;
+    tree.steps().try_for_each(|(_, step)| step.serialize(&mut out))?;
+    tree.summaries.serialize(&mut out)?;
+    let mut bytes = out.output.finalize()?;
     bytes.shrink_to_fit();
     Ok(bytes)
 }
@@ -88,15 +93,9 @@ pub fn read<'a>(file: &'a [u8], job: &Job) -> Result<(Model, Vec<&'a [u8]>)> {
     read_body(body, job)
 }
 
-fn take<'a, T: Deserialize<'a>>(bytes: &mut &'a [u8]) -> Result<T> {
-    let malformed = |_| Error::Damaged("a record is malformed");
-    let (item, rest) = postcard::take_from_bytes(bytes).map_err(malformed)?;
-    *bytes = rest;
-    Ok(item)
-}
-
-fn read_body<'a>(mut body: &'a [u8], job: &Job) -> Result<(Model, Vec<&'a [u8]>)> {
-    let Contents { schema, impurity, combine, attachments, trees } = take(&mut body)?;
+fn read_body<'a>(body: &'a [u8], job: &Job) -> Result<(Model, Vec<&'a [u8]>)> {
+    let (Contents { schema, impurity, combine, attachments, trees }, mut body) =
+        postcard::take_from_bytes(body)?;
     let mut cut = |lengths: Vec<u64>| {
         let pieces = lengths.into_iter().map(|length| body.split_off(..length as usize));
         pieces.collect::<Option<Vec<_>>>().ok_or(Error::Damaged("a length is out of range"))
@@ -110,15 +109,16 @@ fn read_body<'a>(mut body: &'a [u8], job: &Job) -> Result<(Model, Vec<&'a [u8]>)
     Ok((model, attachments))
 }
 
-fn read_tree(mut bytes: &[u8], schema: &Schema) -> Result<Tree> {
-    let (nodes, gains): (u32, _) = take(&mut bytes)?;
+fn read_tree(bytes: &[u8], schema: &Schema) -> Result<Tree> {
+    let mut from = postcard::Deserializer::from_bytes(bytes);
+    let (nodes, gains): (u32, _) = Deserialize::deserialize(&mut from)?;
     require(nodes as usize <= bytes.len(), "a length is out of range")?;
     let mut builder = Builder::new(schema, nodes)?;
     while !builder.is_whole() {
-        builder.add(&take(&mut bytes)?)?;
+        builder.add(&Deserialize::deserialize(&mut from)?)?;
     }
-    builder.summarise(take(&mut bytes)?)?;
-    require(bytes.is_empty(), "a tree has spare nodes")?;
+    builder.summarise(Deserialize::deserialize(&mut from)?)?;
+    require(from.finalize()?.is_empty(), "a tree has spare nodes")?;
     builder.finish(gains)
 }
 
@@ -132,12 +132,14 @@ pub(super) mod amount {
         Real(f64),
     }
 
+    #[inline(always)]
     pub fn serialize<S: Serializer>(&amount: &f64, serializer: S) -> Result<S::Ok, S::Error> {
         let whole = amount as u32;
         if f64::from(whole) == amount { Amount::Whole(whole) } else { Amount::Real(amount) }
             .serialize(serializer)
     }
 
+    #[inline(always)]
     pub fn deserialize<'a, D: Deserializer<'a>>(deserializer: D) -> Result<f64, D::Error> {
         Ok(match Amount::deserialize(deserializer)? {
             Amount::Whole(whole) => whole.into(),

@@ -10,7 +10,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{Cover, Fork, Leaf, Share, Step};
 use crate::error::Result;
-use crate::memory::{collect, zeroed};
+use crate::memory::{collect, zeroed_in_huge_pages};
 
 const NO_LEVEL: f64 = u32::MAX as f64;
 
@@ -198,14 +198,9 @@ impl Tree {
 
     /// Each node's training weight.
     pub fn weights(&self) -> Result<Vec<f64>> {
-        let (mut weights, mut covers) = (zeroed::<f64>(self.nodes.len())?, self.covers.iter());
-        let mut pending = vec![0];
-        while let Some(at) = pending.pop() {
-            pending.extend(self.children(at).rev());
-            if self.nodes[at].is_leaf() {
-                weights[at] = covers.next().map_or(0.0, |cover| cover.weight);
-            }
-        }
+        let mut weights = zeroed_in_huge_pages::<f64>(self.nodes.len())?;
+        let leaves = self.depth_first().filter(|&at| self.nodes[at].is_leaf());
+        leaves.zip(&self.covers).for_each(|(at, cover)| weights[at] = cover.weight);
         for at in (0..weights.len()).rev() {
             weights[at] += weights[self.children(at)].iter().sum::<f64>();
         }
@@ -213,6 +208,7 @@ impl Tree {
     }
 
     /// A fork's child's share of its weight.
+    #[inline(always)]
     pub fn share(&self, at: usize) -> f64 {
         self.parts[at][0]
     }
@@ -228,8 +224,9 @@ impl Tree {
         (std::ptr::from_ref(node).addr() - self.nodes.as_ptr().addr()) / size_of::<Node>()
     }
 
+    /// A node's fork, unless that is a hard threshold.
     #[inline(always)]
-    fn fork(&self, node: &Node) -> Option<&Fork> {
+    pub fn fork(&self, node: &Node) -> Option<&Fork> {
         node.is(Kind::Fork).then(|| &self.forks[node.payload as usize].0)
     }
 
@@ -251,6 +248,7 @@ impl Tree {
         &self.gains
     }
 
+    #[inline(always)]
     pub fn children(&self, at: usize) -> std::ops::Range<usize> {
         let first = at + self.nodes[at].offset as usize;
         first
@@ -258,9 +256,9 @@ impl Tree {
                 + if first == at { 0 } else { self.fork(&self.nodes[at]).map_or(2, Fork::branches) }
     }
 
-    /// The nodes that a row passes, from the root to its leaf.
-    pub fn path(&self, row: impl Fn(usize) -> f64) -> impl Iterator<Item = usize> {
-        std::iter::successors(Some(0), move |&at| {
+    /// The nodes that a row passes, from `start` to its leaf.
+    pub fn path(&self, start: usize, row: impl Fn(usize) -> f64) -> impl Iterator<Item = usize> {
+        std::iter::successors(Some(start), move |&at| {
             let node = &self.nodes[at];
             (!node.is_leaf()).then(|| at + node.advance::<true, true>(row(node.column()), || self))
         })
@@ -290,6 +288,7 @@ impl Tree {
         stored[(level as usize / 32).min(stored.len() - 1)] >> (level % 32) & 1 == 1
     }
 
+    #[inline(always)]
     fn test(&self, node: &Node) -> Test<'_> {
         if node.is(Kind::Threshold) {
             Test::Threshold(f64::from_bits(node.payload))
@@ -303,17 +302,27 @@ impl Tree {
         }
     }
 
-    /// The steps that would build this tree again, each with its node's number.
-    pub fn steps(&self) -> impl Iterator<Item = (usize, Step<'_>)> {
-        let mut pending = vec![0];
-        let mut covers = self.covers.iter();
+    #[inline(always)]
+    fn depth_first(&self) -> impl Iterator<Item = usize> {
+        let (mut next, mut pending) = (Some(0), Vec::new());
         std::iter::from_fn(move || {
-            let at = pending.pop()?;
+            let at = next?;
+            let mut children = self.children(at);
+            next = children.next().or_else(|| pending.pop());
+            children.rev().for_each(|child| pending.push(child));
+            Some(at)
+        })
+    }
+
+    /// The steps that would build this tree again, each with its node's number.
+    #[inline(always)]
+    pub fn steps(&self) -> impl Iterator<Item = (usize, Step<'_>)> {
+        let mut covers = self.covers.iter();
+        self.depth_first().map_while(move |at| {
             let node = &self.nodes[at];
             if node.is_leaf() {
                 return Some((at, Step::Leaf(self.leaf(node), *covers.next()?)));
             }
-            pending.extend(self.children(at).rev());
             let (column, missing_right) = (node.column() as u32, node.missing_right());
             if self.blends {
                 let fork = self

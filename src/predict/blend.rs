@@ -1,86 +1,254 @@
-//! A row that goes down several branches of a tree at once (Quinlan 1993, chapter 3).
+//! Rows that go down several branches of a tree at once (Quinlan 1993, chapter 3).
+//!
+//! Each node divides the list of rows that reach it, without a branch that depends on their values.
+//! A row meets its leaves from left to right, whatever other rows it travels with.
 
-use crate::model::{Leaf, Share, Tree};
+use std::hint::select_unpredictable;
+use std::ops::Range;
+
+use crate::error::Result;
+use crate::job::Job;
+use crate::memory::{provide, push};
+use crate::model::{Fork, Leaf, Share, Tree};
 
 /// Adding this rounds a share to about twelve places, so that classes whose parts of a blend add
 /// up alike are tied, in whatever order they were added.
 const ROUNDER: f64 = 4096.0;
+/// Rows travel in groups that hold about this many parts and sums at most.
+const GROUP_CELLS: usize = 1 << 19;
+const MOST_GROUP_ROWS: usize = 4096;
+const PARTS_PER_CHECK: usize = 1 << 18;
 
-/// Scratch for blending.
-#[derive(Default)]
-pub struct Blender {
-    pending: Vec<(usize, f64)>,
-    /// By class. All zero between uses.
-    sums: Vec<f64>,
-    shares: Vec<Share>,
-    visits: usize,
+/// The child of a missing value.
+const EVERY: u32 = u32::MAX;
+
+/// As much of a row as reaches a node.
+#[derive(Clone, Copy, Default)]
+pub struct Part {
+    row: u32,
+    /// Where it is bound, from the latest node.
+    child: u32,
+    share: f64,
 }
 
-impl Blender {
-    /// Whether it has done enough, since it last said so, for a check for interruption.
-    pub fn is_due(&mut self) -> bool {
-        self.visits >= 1 << 16 && std::mem::take(&mut self.visits) > 0
+impl Part {
+    pub fn row(&self) -> usize {
+        self.row as usize
+    }
+}
+
+/// Some parts on their way from the node `at` to one of its `children`, or at it if there are none.
+struct Pending {
+    at: usize,
+    children: Range<usize>,
+    parts: Range<usize>,
+}
+
+/// Sends rows down trees.
+pub struct Spreader<'a> {
+    job: &'a Job<'a>,
+    /// The lists that are `pending`, in that order.
+    parts: Vec<Part>,
+    pending: Vec<Pending>,
+    unchecked: usize,
+}
+
+/// Copies parts, each with its `child`.
+#[inline(never)]
+fn route(parts: &[Part], routed: &mut [Part], child: impl Fn(Part) -> u32) {
+    for (&part, out) in parts.iter().zip(routed) {
+        *out = Part { child: child(part), ..part };
+    }
+}
+
+/// Copies each part to the sides that take some of it, and returns how many each has.
+#[inline(always)]
+fn divide(
+    parts: &[Part],
+    [left, right]: [&mut [Part]; 2],
+    sides: impl Fn(Part) -> [f64; 2],
+) -> [usize; 2] {
+    let (mut lefts, mut rights) = (0, 0);
+    for &part in parts {
+        let sides = sides(part);
+        left[lefts] = Part { share: part.share * sides[0], ..part };
+        right[rights] = Part { share: part.share * sides[1], ..part };
+        lefts += usize::from(sides[0] > 0.0);
+        rights += usize::from(sides[1] > 0.0);
+    }
+    [lefts, rights]
+}
+
+impl<'a> Spreader<'a> {
+    pub fn new(job: &'a Job<'a>) -> Self {
+        Self { job, parts: Vec::new(), pending: Vec::new(), unchecked: 0 }
     }
 
-    /// Reports each node that a row reaches from `start`, and how much of it does.
+    /// Reports each node that some of the `rows` reach from `start`, and how much of each does.
     #[inline]
     pub fn visit(
         &mut self,
         tree: &Tree,
         start: usize,
-        row: impl Fn(usize) -> f64,
-        mut report: impl FnMut(usize, f64),
-    ) {
-        self.pending.push((start, 1.0));
-        while let Some((mut at, mut part)) = self.pending.pop() {
-            loop {
-                report(at, part);
-                self.visits += 1;
-                let node = &tree.nodes()[at];
-                if node.is_leaf() {
-                    break;
+        mut rows: impl Iterator<Item = usize>,
+        value: impl Fn(usize, usize) -> f64 + Copy,
+        mut report: impl FnMut(usize, &[Part]),
+    ) -> Result<()> {
+        let most = (GROUP_CELLS / (tree.depth() + 1)).clamp(1, MOST_GROUP_ROWS);
+        loop {
+            let mut len = 0;
+            for row in rows.by_ref().take(most) {
+                self.make_room(len + 1)?;
+                self.parts[len] = Part { row: row as u32, child: 0, share: 1.0 };
+                len += 1;
+            }
+            if len == 0 {
+                return Ok(());
+            }
+            self.pending.push(Pending { at: start, children: 0..0, parts: 0..len });
+            while let Some(mut next) = self.pending.pop() {
+                self.unchecked += next.parts.len();
+                if self.unchecked >= PARTS_PER_CHECK {
+                    self.unchecked = 0;
+                    self.job.check()?;
                 }
-                let (value, children) = (row(node.column()), tree.children(at));
-                if value.is_nan() && tree.blends() {
-                    let parts = children.map(|child| (child, part * tree.share(child)));
-                    self.pending.extend(parts.filter(|part| part.1 > 0.0).rev());
-                    break;
+                if next.children.is_empty() {
+                    report(next.at, &self.parts[next.parts.clone()]);
+                    next.children = tree.children(next.at);
                 }
-                if let Some(left) = tree.left_share(node, value) {
-                    self.pending.push((children.start + 1, part * (1.0 - left)));
-                    (at, part) = (children.start, part * left);
-                } else {
-                    at += node.advance::<true, true>(value, || tree);
+                if !next.children.is_empty() {
+                    self.halve(tree, next, value)?;
                 }
             }
         }
     }
 
-    /// The blended class shares of the leaves that a row reaches, and their blended support.
-    pub fn blend(
+    #[inline(always)]
+    fn make_room(&mut self, len: usize) -> Result<()> {
+        if self.parts.len() < len {
+            self.parts.try_reserve(len - self.parts.len())?;
+            self.parts.resize(len, Part::default());
+        }
+        Ok(())
+    }
+
+    /// Divides parts between the first and the second half of their children.
+    #[inline(always)]
+    fn halve(
         &mut self,
         tree: &Tree,
-        start: usize,
-        classes: usize,
-        row: impl Fn(usize) -> f64,
-    ) -> (Leaf<'_>, f64) {
-        let (mut sums, mut support) = (std::mem::take(&mut self.sums), 0.0);
-        sums.resize(classes, 0.0);
-        let mut blended = false;
-        self.visit(tree, start, row, |at, part| {
-            if tree.nodes()[at].is_leaf() {
-                tree.leaf(&tree.nodes()[at]).add_to(&mut sums, part);
-                blended |= part < 1.0;
-                support += part * tree.support(at);
-            }
-        });
-        if blended {
-            sums.iter_mut().for_each(|sum| *sum = (*sum + ROUNDER) - ROUNDER);
+        Pending { at, mut children, parts }: Pending,
+        value: impl Fn(usize, usize) -> f64 + Copy,
+    ) -> Result<()> {
+        self.make_room(parts.end + 2 * parts.len())?;
+        let (right, rest) = self.parts[parts.start..].split_at_mut(parts.len());
+        let (left, routed) = rest[..2 * parts.len()].split_at_mut(parts.len());
+        let (node, first, blends) = (tree.nodes()[at], children.start as u32, tree.blends());
+        if node.is_threshold() && blends {
+            route(right, routed, move |part| {
+                let value = value(part.row(), node.column());
+                select_unpredictable(value.is_nan(), EVERY, first + u32::from(value > node.value()))
+            });
+        } else if children == tree.children(at) {
+            route(right, routed, move |part| {
+                let value = value(part.row(), node.column());
+                let child = (at + node.advance::<true, true>(value, || tree)) as u32;
+                select_unpredictable(value.is_nan() && blends, EVERY, child)
+            });
+        } else {
+            routed.copy_from_slice(right);
         }
-        let present = (0..).zip(&mut sums).filter(|(_, sum)| **sum > 0.0);
-        self.shares.clear();
-        self.shares.extend(present.map(|(class, sum)| Share { class, share: std::mem::take(sum) }));
-        self.sums = sums;
-        (Leaf::Shares(self.shares[..].into()), support)
+        if children.len() > 2 {
+            let bound = routed.iter().map(|part| part.child);
+            let (low, high) = bound.fold((EVERY, 0), |(low, high), at| (low.min(at), high.max(at)));
+            children = if high == EVERY { children } else { low as usize..high as usize + 1 };
+        }
+        let middle = children.start + children.len() / 2;
+        let halves = [children.start..middle, middle..children.end];
+        let missing = |half: &Range<usize>| match half.len() {
+            1 if blends => tree.share(half.start),
+            _ => 1.0,
+        };
+        let both = [missing(&halves[0]), missing(&halves[1])];
+        let ways = [[1.0, 0.0], [0.0, 1.0], both];
+        let way = |Part { child, .. }| {
+            ways[usize::from(child as usize >= middle) + usize::from(child == EVERY)]
+        };
+        let lens = match tree.fork(&node) {
+            Some(soft @ Fork::Soft { .. }) => divide(routed, [left, right], |part| {
+                let left = soft.left_share(value(part.row(), node.column()));
+                left.map_or(way(part), |left| [left, 1.0 - left])
+            }),
+            _ => divide(routed, [left, right], way),
+        };
+        for (side, first) in [(1, parts.start), (0, parts.end)] {
+            let (children, parts) = (halves[side].clone(), first..first + lens[side]);
+            let (at, children) =
+                if children.len() == 1 { (children.start, 0..0) } else { (at, children) };
+            if lens[side] > 0 {
+                push(&mut self.pending, Pending { at, children, parts })?;
+            }
+        }
+        Ok(())
+    }
+}
+
+/// Blends the leaves that rows reach.
+pub struct Blender<'a> {
+    pub spreader: Spreader<'a>,
+    classes: usize,
+    /// For each row of a group: its classes' shares, its support, and how far from whole its parts
+    /// are. All zero between uses.
+    sums: Vec<f64>,
+    shares: Vec<Share>,
+}
+
+impl<'a> Blender<'a> {
+    pub fn new(classes: usize, job: &'a Job<'a>) -> Self {
+        Self { spreader: Spreader::new(job), classes, sums: Vec::new(), shares: Vec::new() }
+    }
+
+    /// Reports, for each `wanted` row under `rows` in turn, the blended class shares of the leaves
+    /// that it reaches from `start`, and their blended support.
+    #[inline]
+    pub fn blend(
+        &mut self,
+        (tree, start): (&Tree, usize),
+        rows: usize,
+        wanted: impl Fn(usize) -> bool,
+        value: impl Fn(usize, usize) -> f64 + Copy,
+        mut report: impl FnMut(usize, &Leaf, f64),
+    ) -> Result<()> {
+        let Self { spreader, classes, sums, shares } = self;
+        let (classes, width) = (*classes, *classes + 2);
+        let most = (GROUP_CELLS / width).clamp(1, MOST_GROUP_ROWS);
+        provide(sums, rows.min(most) * width)?;
+        for first in (0..rows).step_by(most) {
+            let group = (first..rows.min(first + most)).filter(|&row| wanted(row));
+            spreader.visit(tree, start, group.clone(), value, |at, parts| {
+                if tree.nodes()[at].is_leaf() {
+                    let (leaf, support) = (tree.leaf(&tree.nodes()[at]), tree.support(at));
+                    let place = |part: &Part| (part.row() - first) * width;
+                    for (class, own) in leaf.shares() {
+                        parts.iter().for_each(|part| sums[place(part) + class] += part.share * own);
+                    }
+                    for part in parts {
+                        sums[place(part) + classes] += part.share * support;
+                        sums[place(part) + classes + 1] += 1.0 - part.share;
+                    }
+                }
+            })?;
+            for row in group {
+                let sums = &mut sums[(row - first) * width..][..width];
+                let rounder = if sums[classes + 1] > 0.0 { ROUNDER } else { 0.0 };
+                let each = (0..).zip(&sums[..classes]);
+                let each = each.map(|(class, sum)| Share { class, share: sum + rounder - rounder });
+                shares.clear();
+                shares.extend(each.filter(|own| own.share > 0.0));
+                report(row, &Leaf::Shares(shares[..].into()), sums[classes]);
+                sums.fill(0.0);
+            }
+        }
+        Ok(())
     }
 }

@@ -26,7 +26,7 @@ pub struct Rows<'a> {
     table: &'a Table<'a>,
     copies: &'a Spares<Vec<f64>>,
     tiles: &'a Spares<sparse::Tile>,
-    job: &'a Job<'a>,
+    pub job: &'a Job<'a>,
 }
 
 /// Hands out blocks of rows, each with its part of the result, which has `width` items per row.
@@ -72,10 +72,6 @@ pub fn for_each<T: Send + bytemuck::Zeroable>(
 }
 
 impl<'a> Rows<'a> {
-    pub fn check(&self) -> Result<()> {
-        self.job.check()
-    }
-
     #[inline]
     pub fn value(&self, row: usize, column: usize) -> f64 {
         self.table.get(self.range.start + row, column)
@@ -100,16 +96,17 @@ impl<'a> Rows<'a> {
                 report(at, row, &trees[at].leaf(node), trees[at].support(trees[at].number(node)))
             });
         }
-        let (mut blender, classes) = (Blender::default(), self.model.outputs());
+        let mut blender = Blender::new(self.model.outputs(), self.job);
+        let (table, first) = (self.table, self.range.start);
         for (at, tree) in trees.iter().enumerate() {
-            for row in (0..self.range.len()).filter(|&row| wanted(at, row)) {
-                if blender.is_due() {
-                    self.job.check()?;
-                }
-                let (leaf, support) =
-                    blender.blend(tree, 0, classes, |column| self.value(row, column));
-                report(at, row, &leaf, support);
-            }
+            blender.blend(
+                (tree, 0),
+                self.range.len(),
+                |row| wanted(at, row),
+                #[inline(always)]
+                move |row, column| table.get(first + row, column),
+                |row, leaf, support| report(at, row, leaf, support),
+            )?;
         }
         Ok(())
     }

@@ -206,7 +206,7 @@ impl Predictor {
             job.check()?;
             let mut first = 0;
             for tree in &self.model.trees {
-                for at in tree.path(|column| table.get(row, column)) {
+                for at in tree.path(0, |column| table.get(row, column)) {
                     push(&mut nodes, (first + at) as isize)?;
                 }
                 first += tree.nodes().len();

@@ -1,6 +1,6 @@
 //! How many rows a model asks about each column.
 
-use super::blend::Blender;
+use super::blend::Spreader;
 use super::blocks::Rows;
 use crate::error::Result;
 use crate::lanes::ones;
@@ -22,24 +22,15 @@ pub fn count(model: &Model, rows: &Rows, first: usize) -> Result<[usize; 64]> {
             }
         })?;
     } else if rows.may_blend() {
-        let mut blender = Blender::default();
-        for (row, used) in used.iter_mut().enumerate() {
-            for tree in &model.trees {
-                if blender.is_due() {
-                    rows.check()?;
+        let (mut spreader, value) = (Spreader::new(rows.job), |row, at| rows.value(row, at));
+        for tree in &model.trees {
+            spreader.visit(tree, 0, 0..used.len(), value, |at, parts| {
+                let node = &tree.nodes()[at];
+                let known = |row| !node.is_leaf() && !value(row, node.column()).is_nan();
+                for part in parts.iter().filter(|part| known(part.row())) {
+                    used[part.row()] |= bit(node.column());
                 }
-                blender.visit(
-                    tree,
-                    0,
-                    |column| rows.value(row, column),
-                    |at, _| {
-                        let node = &tree.nodes()[at];
-                        if !node.is_leaf() && !rows.value(row, node.column()).is_nan() {
-                            *used |= bit(node.column());
-                        }
-                    },
-                );
-            }
+            })?;
         }
     } else {
         let mut above = Vec::new();

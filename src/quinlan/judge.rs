@@ -4,7 +4,7 @@ use super::cases::Case;
 use super::grow::Grower;
 use super::node::Node;
 use crate::error::Result;
-use crate::model::Tree;
+use crate::model::{Leaf, Tree};
 use crate::predict::blend::Blender;
 use crate::predict::verdicts::{decide, majority};
 
@@ -22,21 +22,32 @@ impl<'a> Judge<'a> {
         Ok(Self { grower, tree, default: majority(&prior), prior })
     }
 
-    /// The class that the subtree at `start` gives a case, if the column `hidden` is missing.
-    pub fn classify(
+    pub fn blender(&self) -> Blender<'a> {
+        Blender::new(self.grower.learner.classes, self.grower.job)
+    }
+
+    /// Reports each case that the subtree at `start` gets wrong if the column `hidden` is missing,
+    /// with the class given.
+    pub fn errors(
         &self,
         blender: &mut Blender,
-        start: usize,
-        case: &Case,
-        hidden: Option<usize>,
-    ) -> u32 {
+        (start, hidden): (usize, Option<usize>),
+        cases: &[Case],
+        mut report: impl FnMut(&Case, u32),
+    ) -> Result<()> {
         let learner = self.grower.learner;
-        let value = |column| match Some(column) == hidden {
+        let value = |at: usize, column| match Some(column) == hidden {
             true => f64::NAN,
-            false => learner.data.table.get(case.row as usize, column),
+            false => learner.data.table.get(cases[at].row as usize, column),
         };
-        let (leaf, _) = blender.blend(&self.tree, start, learner.classes, value);
-        decide(&leaf, &self.prior, self.default, learner.params.costs.as_deref()).0 as u32
+        let judge = |at: usize, leaf: &Leaf, _| {
+            let costs = learner.params.costs.as_deref();
+            let guess = decide(leaf, &self.prior, self.default, costs).0 as u32;
+            if guess != cases[at].class {
+                report(&cases[at], guess);
+            }
+        };
+        blender.blend((&self.tree, start), cases.len(), |_| true, value, judge)
     }
 
     /// The sum of `cost(case, class given)` over the cases that the tree gets wrong.
@@ -47,11 +58,10 @@ impl<'a> Judge<'a> {
         cost: impl Fn(&Case, u32) -> f64 + Sync,
     ) -> Result<f64> {
         let parts = self.grower.job.map_if(self.grower.spread, cases.chunks(1 << 12), |cases| {
-            let mut blender = Blender::default();
-            let guesses =
-                cases.iter().map(|case| (case, self.classify(&mut blender, 0, case, hidden)));
-            let wrong = guesses.filter(|(case, guess)| case.class != *guess);
-            Ok(wrong.map(|(case, guess)| cost(case, guess)).sum::<f64>())
+            let mut sum = 0.0;
+            let add = |case: &Case, guess| sum += cost(case, guess);
+            self.errors(&mut self.blender(), (0, hidden), cases, add)?;
+            Ok(sum)
         })?;
         Ok(parts.into_iter().sum())
     }

@@ -8,7 +8,7 @@ use fearless_simd::{dispatch, f64x8};
 use super::{Sum, quadrature};
 use crate::error::{Error, Result};
 use crate::lanes::{LANES, LEVEL};
-use crate::memory::{push, with_capacity, zeroed, zeroed_in_huge_pages};
+use crate::memory::{in_huge_pages, push, with_capacity, zeroed, zeroed_in_huge_pages};
 use crate::model::Tree;
 
 /// The work at each node grows with the columns on a path.
@@ -98,8 +98,9 @@ impl<'a> Program<'a> {
         let tree = &*sum.model.trees[index];
         let (adds, weights) = (Adds::new(sum, index)?, tree.weights()?);
         let nodes = tree.nodes();
-        let (mut moves, mut edges) = (with_capacity(2 * nodes.len())?, with_capacity(nodes.len())?);
-        let mut outputs = with_capacity(adds.all.len())?;
+        let mut moves = in_huge_pages(with_capacity(2 * nodes.len())?);
+        let mut edges = in_huge_pages(with_capacity(nodes.len())?);
+        let mut outputs = in_huge_pages(with_capacity(adds.all.len())?);
         let (mut sums, mut longest) = (adds[0].len(), 0);
         // For each column, what a node that tested it would have as `earlier`.
         let mut latest = zeroed::<u32>(tree.columns())?;
@@ -184,7 +185,9 @@ struct Adds {
 impl Adds {
     fn new(sum: &Sum, index: usize) -> Result<Self> {
         let tree = &sum.model.trees[index];
-        let (mut all, mut ends) = (Vec::new(), zeroed(tree.nodes().len() + 1)?);
+        let len = tree.nodes().len();
+        let (mut all, mut ends) =
+            (in_huge_pages(with_capacity(len)?), zeroed_in_huge_pages(len + 1)?);
         let mut own = Vec::new();
         for (at, node) in tree.nodes().iter().enumerate().rev() {
             if node.is_leaf() {
