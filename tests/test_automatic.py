@@ -36,7 +36,7 @@ def test_many_classes_share_their_trees():
 
 @pytest.mark.parametrize("step", ["newton", "gradient"])
 def test_threads_change_no_bit_of_vector_leaves(step):
-    X, y = random_table(0, 11_000, 2, classes=5, gaps=0.1)
+    X, y = random_table(0, 31_000, 2, classes=5, gaps=0.1)
     model = Classifier(random_state=0, learning_rate=0.9, n_iter_no_change=1, subsample=0.8)
     model.set_params(step=step, validation_fraction=0.2, max_leaf_nodes=4)
     fits = [clone(model).set_params(n_jobs=n).fit(X, y, 1 + y % 2) for n in (1, 3)]

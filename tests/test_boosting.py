@@ -99,7 +99,7 @@ def test_friedmans_step_is_scikit_learns(loss):
 
 @every_loss
 def test_threads_and_shards_change_no_bit(loss):
-    model, X, y = problem(loss, rows=30_000, subsample=0.7, max_features=0.8, n_estimators=3)
+    model, X, y = problem(loss, rows=50_000, subsample=0.7, max_features=0.8, n_estimators=3)
     X = np.column_stack([X, np.random.default_rng(0).integers(400, size=len(y))])
     model.set_params(categorical_features=[4])
     weights = np.random.default_rng(0).uniform(0.1, 2, len(y))

@@ -49,7 +49,8 @@ use crate::predict::Predictor;
 
 /// Beyond this, a hessian that shares an integer with a count of rows has too few bits.
 const MOST_ROWS: usize = 250_000_000;
-const LEAST_SHARD_ROWS: usize = 4096;
+/// With fewer rows, a shard's histograms take longer to cross between cores than to sum.
+const LEAST_SHARD_ROWS: usize = 12_288;
 
 #[derive(Clone, Debug, Deserialize)]
 #[serde(deny_unknown_fields)]
