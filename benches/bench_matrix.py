@@ -244,4 +244,4 @@ def test_growth(note, family, quick):
     plain, larger = cost(), {"rows": 10 * rows, "columns": 100, "classes": 30, "levels": 500}
     ratios = {name: cost(**{name: size}) / plain for name, size in larger.items()}
     cells = (f"{name} {time:.1f}, {memory:.1f}" for name, (time, memory) in ratios.items())
-    note(f"{'ten times the':<26}{family:<14}{'  '.join(cells)}")
+    note(f"{'ten times the':<26}{family:<16}{'  '.join(cells)}")

@@ -174,8 +174,9 @@ impl Job<'_> {
 }
 
 /// Scratch space that tasks borrow and hand back, so that there is about one for each thread.
+/// It is boxed because it can be large, and is lent for every node.
 #[derive(Default)]
-pub struct Spares<T>(Mutex<Vec<T>>);
+pub struct Spares<T>(Mutex<Vec<Box<T>>>);
 
 impl<T: Default> Spares<T> {
     /// Scratch that a failed task may have left untidy is not lent again.

@@ -36,8 +36,11 @@ pub struct Counts {
 
 impl FromIterator<(u32, f64)> for Counts {
     fn from_iter<I: IntoIterator<Item = (u32, f64)>>(classes: I) -> Self {
-        let each: Each = classes.into_iter().filter(|class| class.1 > 0.0).collect();
-        Self { total: each.iter().fold(0.0, |sum, class| sum + class.1), each }
+        // Gathered on the stack, so that the list is allocated once at most.
+        let mut each = SmallVec::<[(u32, f64); 64]>::new();
+        each.extend(classes.into_iter().filter(|class| class.1 > 0.0));
+        let total = each.iter().fold(0.0, |sum, class| sum + class.1);
+        Self { total, each: Each::from_slice(&each) }
     }
 }
 
@@ -51,10 +54,11 @@ impl Counts {
                     at => each.insert(at.unwrap_or(each.len()), (case.class, case.weight)),
                 }
             }
-            return each.into_iter().collect();
+            return each.iter().copied().collect();
         }
         // Cases take turns among a few sums, so that additions to one class overlap.
-        let mut sums: SmallVec<[[f64; 4]; 32]> = smallvec![[0.0; 4]; classes];
+        let mut sums = SmallVec::<[[f64; 4]; 32]>::new();
+        sums.resize(classes, [0.0; 4]);
         let sums = &mut sums[..];
         for (at, case) in cases.iter().enumerate() {
             sums[case.class as usize][at % 4] += case.weight;
