@@ -1,4 +1,4 @@
-//! The chosen rules' votes on each case, and what adding or deleting each rule would do to the errors.
+//! The chosen rules' votes on each case, and how adding or deleting each rule changes the errors.
 
 use fearless_simd::dispatch;
 use smallvec::SmallVec;
@@ -93,7 +93,7 @@ pub struct Ballot<'a> {
     rules: &'a [Candidate],
     covers: &'a Covers,
     votes: Vec<Votes>,
-    /// For each rule, its vote, negated if it is chosen.
+    /// For each rule, its vote, negated if it is chosen: all that [`Self::revise`] reads of it.
     swings: Vec<i32>,
     pub chosen: Vec<bool>,
     pub errors: i64,
