@@ -84,19 +84,30 @@ impl Workers {
             polled: Mutex::new(None),
         };
         let Some(pool) = &self.0 else { return work(job) };
-        let (sender, receiver) = channel();
-        pool.in_place_scope(|scope| {
-            scope.spawn(move |_| drop(sender.send(work(job))));
-            loop {
-                match receiver.recv_timeout(POLL_EVERY) {
-                    Ok(result) => return result,
-                    Err(RecvTimeoutError::Timeout) => job.poll(),
-                    // The work panicked, and leaving the scope passes that on.
-                    Err(RecvTimeoutError::Disconnected) => return Err(Error::Interrupted),
-                }
-            }
-        })
+        let mut result = Err(Error::Interrupted);
+        poll_while(pool, job, Box::new(|| result = work(job)));
+        result
     }
+}
+
+/// Runs `work` in a pool, and polls on this thread until it ends. This and [`in_parallel`] take
+/// trait objects so that rayon is compiled once, not for every caller.
+fn poll_while(pool: &ThreadPool, job: &Job, work: Box<dyn FnOnce() + Send + '_>) {
+    let (sender, receiver) = channel::<()>();
+    // If the work panics, leaving the scope passes that on.
+    pool.in_place_scope(|scope| {
+        scope.spawn(move |_| {
+            work();
+            drop(sender);
+        });
+        while receiver.recv_timeout(POLL_EVERY) == Err(RecvTimeoutError::Timeout) {
+            job.poll();
+        }
+    })
+}
+
+fn in_parallel(tasks: usize, work: &(dyn Fn(usize) -> Result<()> + Sync)) -> Result<()> {
+    (0..tasks).into_par_iter().with_max_len(1).try_for_each(work)
 }
 
 /// The cores that affinity and container quotas allow, within the limit that joblib sets.
@@ -161,15 +172,25 @@ impl Job<'_> {
         items: impl IntoIterator<Item = I>,
         work: impl Fn(I) -> Result<T> + Sync + Send,
     ) -> Result<Vec<T>> {
-        let work = |item| if worth { self.check() } else { Ok(()) }.and_then(|()| work(item));
-        if self.threads == 1 || !worth {
-            return items.into_iter().map(work).collect();
+        let work: &(dyn Fn(I) -> Result<T> + Sync) =
+            &|item| if worth { self.check() } else { Ok(()) }.and_then(|()| work(item));
+        let (items, mut results) = (items.into_iter(), Vec::new());
+        if self.threads == 1 || !worth || items.size_hint().1 == Some(1) {
+            results.try_reserve_exact(items.size_hint().0)?;
+            for item in items {
+                results.push(work(item)?);
+            }
+            return Ok(results);
         }
-        let items = Vec::from_iter(items);
-        if items.len() == 1 {
-            return items.into_iter().map(work).collect();
-        }
-        items.into_par_iter().with_max_len(1).map(work).collect()
+        let tasks = Vec::from_iter(items.map(|item| Mutex::new((Some(item), None))));
+        in_parallel(tasks.len(), &|at| {
+            let (item, result) = &mut *lock(&tasks[at]);
+            *result = item.take().map(work).transpose()?;
+            Ok(())
+        })?;
+        results.try_reserve_exact(tasks.len())?;
+        results.extend(tasks.iter().filter_map(|task| lock(task).1.take()));
+        Ok(results)
     }
 }
 
