@@ -5,7 +5,7 @@
 use std::sync::LazyLock;
 
 use fearless_simd::prelude::*;
-use fearless_simd::{Level, dispatch, f64x2, f64x8, i64x8, u32x8};
+use fearless_simd::{Level, f64x2, f64x8, i64x8, u32x8};
 
 /// 64-bit lanes in the vectors that kernels are written over.
 pub const LANES: usize = 8;
@@ -20,6 +20,54 @@ pub static LEVEL: LazyLock<Level> =
         Ok("avx2") => Level::new().as_avx2().map_or(Level::new(), Level::Avx2),
         _ => Level::new(),
     });
+
+/// Runs a kernel with the instructions of [`LEVEL`]. Compiling kernels for each instruction set is
+/// most of the build's time, so x86-64 has no copy for SSE4.2.
+macro_rules! dispatch {
+    ($simd:pat => $kernel:expr) => {
+        match *$crate::lanes::LEVEL {
+            #[cfg(target_arch = "x86_64")]
+            fearless_simd::Level::Avx512(token @ $simd) => $crate::lanes::out_of_line!(token, $kernel),
+            #[cfg(target_arch = "x86_64")]
+            fearless_simd::Level::Avx2(token @ $simd) => $crate::lanes::out_of_line!(token, $kernel),
+            _ => $crate::lanes::at_baseline!(token @ $simd => $crate::lanes::out_of_line!(token, $kernel)),
+        }
+    };
+}
+
+/// Runs a kernel in line, with the instructions that every processor of the architecture has.
+macro_rules! at_baseline {
+    ($simd:pat => $kernel:expr) => {{
+        let level = fearless_simd::Level::baseline();
+        #[cfg(target_arch = "x86_64")]
+        let result = {
+            let $simd = level.as_sse2().expect("x86-64 has SSE2");
+            $kernel
+        };
+        #[cfg(not(target_arch = "x86_64"))]
+        let result = fearless_simd::dispatch!(level, $simd => $kernel);
+        result
+    }};
+}
+
+/// Makes a kernel a function of its own, compiled once for the instruction set of `simd` however
+/// many callers it has. Vector code that is not wrapped in this is copied into each of them.
+macro_rules! out_of_line {
+    ($simd:expr, $kernel:expr) => {{
+        // It is declared at each use so that the modules' kernels compile in parallel.
+        #[inline(never)]
+        fn call<S: fearless_simd::Simd, R>(simd: S, kernel: impl FnOnce() -> R) -> R {
+            simd.vectorize(kernel)
+        }
+        call(
+            $simd,
+            #[inline(always)]
+            || $kernel,
+        )
+    }};
+}
+
+pub(crate) use {at_baseline, dispatch, out_of_line};
 
 /// Floats near this one are spaced exactly 1 apart, so its low bits hold an integer.
 pub const ROUNDER: f64 = (3u64 << 51) as f64;
@@ -90,7 +138,7 @@ pub fn ln_lanes<S: Simd, V: SimdFloat<S, Element = f64, Bits: SimdInt<S, Element
 }
 
 pub fn ln(x: f64) -> f64 {
-    dispatch!(Level::baseline(), simd => ln_lanes(simd, f64x2::splat(simd, x))[0])
+    at_baseline!(simd => ln_lanes(simd, f64x2::splat(simd, x))[0])
 }
 
 pub fn log2(x: f64) -> f64 {
@@ -120,7 +168,7 @@ pub fn exp_lanes<S: Simd>(simd: S, x: f64x8<S>) -> f64x8<S> {
 pub fn exp_each(values: &mut [f64]) {
     let (whole, rest) = values.as_chunks_mut();
     let mut last = std::array::from_fn(|at| *rest.get(at).unwrap_or(&0.0));
-    dispatch!(*LEVEL, simd => for values in whole.iter_mut().chain([&mut last]) {
+    dispatch!(simd => for values in whole.iter_mut().chain([&mut last]) {
         *values = *exp_lanes(simd, f64x8::load_array(simd, *values));
     });
     rest.copy_from_slice(&last[..rest.len()]);

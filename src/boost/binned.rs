@@ -2,14 +2,14 @@
 
 use std::ops::Range;
 
-use fearless_simd::{Simd, dispatch};
+use fearless_simd::Simd;
 
 use super::binning::{Binning, Column};
 use super::thin::{self, Thin};
 use crate::data::Table;
 use crate::error::Result;
 use crate::job::Job;
-use crate::lanes::{LANES, LEVEL};
+use crate::lanes::{LANES, dispatch};
 use crate::memory::{collect, zeroed, zeroed_in_huge_pages};
 use crate::random::Random;
 
@@ -52,7 +52,7 @@ impl Binned {
     pub fn new(table: &Table, rows: Range<usize>, binning: &Binning, job: &Job) -> Result<Self> {
         let panels = job.map(&binning.panels, |panel| {
             let (columns, slots) = (&binning.columns[panel.columns.clone()], panel.slots.len());
-            dispatch!(*LEVEL, simd => bin_panel(simd, table, rows.clone(), columns, slots, job))
+            dispatch!(simd => bin_panel(simd, table, rows.clone(), columns, slots, job))
         })?;
         let thin =
             job.map(thin::groups(binning), |columns| Thin::new(table, rows.clone(), columns))?;

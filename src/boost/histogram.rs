@@ -7,13 +7,13 @@
 
 use bytemuck::{Pod, Zeroable};
 use fearless_simd::prelude::*;
-use fearless_simd::{Level, dispatch, f32x16, f64x8, i64x2, i64x8, u64x8};
+use fearless_simd::{f32x16, f64x8, i64x2, i64x8, u64x8};
 use serde::{Deserialize, Serialize};
 
 use super::binned::Panel;
 use super::binning::Column;
 use crate::error::Result;
-use crate::lanes::{LANES, power_of_two, round};
+use crate::lanes::{LANES, at_baseline, power_of_two, round};
 use crate::memory::{prefetch, provide};
 
 /// Rows whose cells are made at once, while the next as many are being fetched.
@@ -228,7 +228,7 @@ fn add_rows<const WIDTH: usize>(
     let (bins, stride) = (&mut bins[..WIDTH], WIDTH.next_power_of_two());
     // A cell is as wide as the vectors that every processor has.
     let each = rows.iter().zip(next).zip(cells);
-    dispatch!(Level::baseline(), simd => for ((&row, &next), cell) in each {
+    at_baseline!(simd => for ((&row, &next), cell) in each {
         prefetch(by_row.as_ptr().wrapping_add(next as usize * stride));
         prefetch(gradients.as_ptr().wrapping_add(next as usize));
         let (row, cell) = (&by_row[row as usize * stride..][..WIDTH], *cell);

@@ -3,13 +3,13 @@
 use std::ops::Range;
 
 use fearless_simd::prelude::*;
-use fearless_simd::{dispatch, mask32x16, u8x16, u32x16};
+use fearless_simd::{mask32x16, u8x16, u32x16};
 use serde::{Deserialize, Serialize};
 
 use super::binned::{Binned, ColumnBins};
 use super::binning::Binning;
 use crate::error::Result;
-use crate::lanes::LEVEL;
+use crate::lanes::dispatch;
 use crate::memory::zeroed;
 
 /// A test on bins.
@@ -100,7 +100,7 @@ impl Lists {
         }
         assert!(self.end <= binned.rows);
         let sides = &self.sides[..];
-        let lefts = dispatch!(*LEVEL, simd => match binned.column(binning, split.column) {
+        let lefts = dispatch!(simd => match binned.column(binning, split.column) {
             ColumnBins::Narrow(bins) => {
                 let sides = &sides[..256];
                 // SAFETY: `reset` lists only rows under `end`, and `partition` only reorders them.

@@ -1,7 +1,7 @@
 //! Searching the histograms of two sibling leaves. Each panel is merged, subtracted and scanned
 //! while it is in cache.
 
-use fearless_simd::{Simd, dispatch};
+use fearless_simd::Simd;
 
 use super::Params;
 use super::binning::Group;
@@ -9,7 +9,7 @@ use super::histogram::Cell;
 use super::scan::{Candidate, Scan};
 use super::shards::{LEAST_SHARED_WORK, Setting, Shards};
 use crate::error::Result;
-use crate::lanes::LEVEL;
+use crate::lanes::dispatch;
 use crate::memory::prefetch;
 
 /// Each panel's best splits of the leaf just summed and of its sibling, whose histogram is still
@@ -26,7 +26,7 @@ pub fn search(
     let parts = binning.parts(&mut summed[0].1).zip(binning.parts(parent)).zip(&binning.panels);
     job.map_if(binning.cells >= LEAST_SHARED_WORK, parts, |(cells, group)| {
         let (mut scans, rules) = (scans.clone(), (allowed, params));
-        dispatch!(*LEVEL, simd => scan_panel(simd, shards, group, cells, &mut scans, rules));
+        dispatch!(simd => scan_panel(simd, shards, group, cells, &mut scans, rules));
         Ok(scans.map(|scan| scan?.best))
     })
 }

@@ -11,7 +11,7 @@ use serde::Deserialize;
 use super::binning::{Column, Scale};
 use super::histogram::{Cell, Grid};
 use super::lists::{Rule, Split};
-use crate::lanes::{LANES, ln, to_floats};
+use crate::lanes::{LANES, ln, out_of_line, to_floats};
 use crate::random::Random;
 use crate::split::{BARRED, MOST_TRUSTED_LEVELS};
 
@@ -156,13 +156,7 @@ impl Scan<'_> {
     ) {
         let search = self.limits.search;
         if let Scale::Levels { .. } = column.scale {
-            if search.by_count && cells.len() > LEAST_COUNTED_LEVELS {
-                self.by_count(simd, at, cells);
-            }
-            if cells.len() > search.singly + 1 {
-                return self.subset(simd, at, cells);
-            }
-            return self.singly(simd, at, cells);
+            return out_of_line!(simd, self.levels(simd, at, cells));
         }
         let cuts = &cells[..cells.len() - 1];
         let (mut tried, grid) = (0..cuts.len(), &self.limits.grid);
@@ -191,6 +185,19 @@ impl Scan<'_> {
                 let left = cuts[cut] + extra;
                 self.best = Some(Candidate { column: at, rule, missing_right, left, merit });
             }
+        }
+    }
+
+    #[inline(always)]
+    fn levels<S: Simd>(&mut self, simd: S, column: usize, cells: &[Cell]) {
+        let search = self.limits.search;
+        if search.by_count && cells.len() > LEAST_COUNTED_LEVELS {
+            self.by_count(simd, column, cells);
+        }
+        if cells.len() > search.singly + 1 {
+            self.subset(simd, column, cells)
+        } else {
+            self.singly(simd, column, cells)
         }
     }
 

@@ -7,8 +7,8 @@ use std::borrow::Cow;
 use std::ops::Range;
 use std::sync::Arc;
 
+use fearless_simd::f64x8;
 use fearless_simd::prelude::*;
-use fearless_simd::{dispatch, f64x8};
 use serde::{Deserialize, Serialize};
 
 use super::binning::Binning;
@@ -20,7 +20,7 @@ use super::stored::Stored;
 use super::thin_entries::Entries;
 use crate::error::Result;
 use crate::job::{Job, Spares, lock};
-use crate::lanes::{LANES, LEVEL};
+use crate::lanes::{LANES, dispatch};
 use crate::memory::{check_room, collect, provide, zeroed_in_huge_pages};
 use crate::model::Link;
 use crate::random::Random;
@@ -210,9 +210,9 @@ impl Shard {
         let panels = self.stored.binned.panels.iter().zip(&binning.panels).zip(binning.parts(out));
         job.map_if(shared, panels, |((panel, group), out)| {
             let panel = (panel, &binning.columns[group.columns.clone()], &group.slots[..]);
-            scratch.with(|scratch| {
-                dispatch!(*LEVEL, simd => histogram::sum(simd, &source, panel, scratch, out))
-            })
+            scratch.with(
+                |scratch| dispatch!(simd => histogram::sum(simd, &source, panel, scratch, out)),
+            )
         })
         .map(drop)
     }
@@ -221,7 +221,7 @@ impl Shard {
     pub fn leaf_cells(&self, outputs: usize, grid: Grid) -> Vec<Cell> {
         let leaves = self.fitted.leaves().len();
         let sources = (0..outputs * leaves).map(|at| self.source(at % leaves, at / leaves, grid));
-        sources.map(|source| dispatch!(*LEVEL, simd => histogram::total(simd, &source))).collect()
+        sources.map(|source| dispatch!(simd => histogram::total(simd, &source))).collect()
     }
 
     fn add_tree(&mut self, output: usize, splits: &[Split], values: &[f64], binning: &Binning) {
@@ -243,7 +243,7 @@ impl Shard {
         given: Option<&[Vec<f64>; 3]>,
         job: &Job,
     ) -> Result<Totals> {
-        dispatch!(*LEVEL, simd => self.differentiate_with(simd, loss, given, job))
+        dispatch!(simd => self.differentiate_with(simd, loss, given, job))
     }
 
     #[inline(always)]
@@ -348,7 +348,7 @@ impl Shard {
     /// The weighted sum of a measure in each leaf.
     pub fn leaf_sums(&self, measure: &Measure) -> Vec<Exact> {
         let sum = |(leaf, rows): (usize, &[u32])| {
-            dispatch!(*LEVEL, simd => {
+            dispatch!(simd => {
                 let mut sum = Accumulator::new(simd);
                 for rows in rows.chunks(LANES) {
                     let mut terms = [0.0; LANES];

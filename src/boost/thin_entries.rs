@@ -2,12 +2,12 @@
 //! here, or sent by workers, who send only the cells that the leaf touches.
 
 use bytemuck::{Pod, Zeroable};
-use fearless_simd::{Simd, dispatch};
+use fearless_simd::Simd;
 
 use super::histogram::{BLOCK, Cell, Grid, Source, make_cells};
 use super::thin::Thin;
 use crate::error::Result;
-use crate::lanes::LEVEL;
+use crate::lanes::dispatch;
 use crate::memory::{collect, prefetch, provide};
 
 /// The sum of some rows in one cell. A sum of no rows ends a list.
@@ -74,7 +74,7 @@ impl Lister {
             let sum = &mut list[*number as usize - 1].sum;
             *sum = (Cell(*sum) + cell).0;
         };
-        parts.iter().for_each(|part| dispatch!(*LEVEL, simd => part.visit(simd, &mut add)));
+        parts.iter().for_each(|part| dispatch!(simd => part.visit(simd, &mut add)));
         list[..len].iter().for_each(|entry| numbers[entry.place[1] as usize] = 0);
         collect((0..len + 1).map(|at| if at < len { list[at] } else { Entry::zeroed() }))
     }

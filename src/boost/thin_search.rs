@@ -6,7 +6,7 @@
 
 use std::collections::BTreeMap;
 
-use fearless_simd::{Simd, dispatch};
+use fearless_simd::Simd;
 
 use super::Params;
 use super::binning::Column;
@@ -15,7 +15,7 @@ use super::scan::{Candidate, Scan};
 use super::shards::{Setting, Shards};
 use super::thin_entries::{Entries, Entry};
 use crate::error::Result;
-use crate::lanes::LEVEL;
+use crate::lanes::dispatch;
 use crate::memory::{provide, zeroed, zeroed_in_huge_pages};
 
 /// What a column's cuts could gain. With `G` and `H` the sums on the side without the zeros, and L2
@@ -109,7 +109,7 @@ impl ThinSearch {
                 None => Entries::Sent(&sent[&[at, slot]], grid),
             };
             let group = (&binning.columns[group.clone()], group.start);
-            dispatch!(*LEVEL, simd => search.search(simd, group, &entries, (parent, leaves), params))
+            dispatch!(simd => search.search(simd, group, &entries, (parent, leaves), params))
         })
     }
 }

@@ -8,7 +8,7 @@ use fearless_simd::{f64x8, mask64x8};
 
 use crate::data::{Keys, NodeRows, Presence, Ranked};
 use crate::error::Result;
-use crate::lanes::{LANES, PADDING};
+use crate::lanes::{LANES, PADDING, out_of_line};
 use crate::memory::provide;
 use crate::random::Random;
 use crate::split::monotone::Bounds;
@@ -122,16 +122,13 @@ impl Searcher {
             return Ok(BARRED);
         }
         if about.categorical {
-            return simd.vectorize(
-                #[inline(always)]
-                || self.subset(simd, question, high, floor),
-            );
+            return out_of_line!(simd, self.subset(simd, question, high, floor));
         }
         if high == about.missing {
             return self.cut_with_missing(simd, stats, [low, high]);
         }
         self.found = Found::Cuts { low, missing_right: None };
-        self.gain = self.sweep.best_gain(simd, stats, &self.keys, [low, high])?;
+        self.gain = self.sweep.best_gain_in_line(simd, stats, &self.keys, [low, high])?;
         Ok(self.gain)
     }
 
@@ -226,13 +223,9 @@ impl Searcher {
         Ok((offer, all))
     }
 
-    /// The sweep, out of line, for the rarer routes.
-    #[inline(never)]
+    #[inline(always)]
     fn sweep<S: Simd>(&mut self, simd: S, stats: &Statistics, range: [u32; 2]) -> Result<f64> {
-        self.gain = simd.vectorize(
-            #[inline(always)]
-            || self.sweep.best_gain(simd, stats, &self.keys, range),
-        )?;
+        self.gain = self.sweep.best_gain(simd, stats, &self.keys, range)?;
         Ok(self.gain)
     }
 

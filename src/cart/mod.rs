@@ -91,7 +91,7 @@ pub struct Learner<'a> {
     /// If the table is sparse.
     pattern: Option<Pattern>,
     scratch: Spares<grow::Scratch>,
-    searchers: Spares<columns::Searcher>,
+    searchers: Spares<Box<columns::Searcher>>,
 }
 
 impl<'a> Learner<'a> {

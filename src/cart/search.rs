@@ -2,7 +2,7 @@
 
 use std::hint::select_unpredictable;
 
-use fearless_simd::{Simd, dispatch};
+use fearless_simd::Simd;
 
 use super::columns::{Question, Searcher};
 use super::grow::Open;
@@ -10,7 +10,7 @@ use super::{Branch, Learner, Sample, partition};
 use crate::data::{NodeRows, Presence};
 use crate::error::Result;
 use crate::job::Job;
-use crate::lanes::LEVEL;
+use crate::lanes::{dispatch, out_of_line};
 use crate::random::Random;
 use crate::split::{BARRED, Objective, Statistics};
 
@@ -74,6 +74,24 @@ fn leader(merits: &[f64], floor: &mut f64, tolerance: f64) -> Option<usize> {
     (leader < merits.len()).then_some(leader)
 }
 
+/// Fills `merits` with those of the first `columns`, each assessed by a searcher of its own.
+#[inline(always)]
+fn assess_each<S: Simd>(
+    simd: S,
+    question: &Question,
+    searchers: &mut [Box<Searcher>],
+    columns: &[usize],
+    floor: f64,
+    merits: &mut [f64],
+) -> Result<()> {
+    out_of_line!(simd, {
+        for ((merit, searcher), &column) in merits.iter_mut().zip(searchers).zip(columns) {
+            *merit = searcher.assess(simd, question, column, floor)?;
+        }
+        Ok(())
+    })
+}
+
 pub struct Search<'a> {
     pub learner: &'a Learner<'a>,
     pub sample: &'a Sample<'a>,
@@ -110,7 +128,7 @@ impl Search<'_> {
             && params.max_depth.is_none_or(|limit| node.depth < limit)
             && node.rows.iter().any(|row| row.target != node.rows[0].target);
         let branch = match allowed {
-            true => dispatch!(*LEVEL, simd => self.split_with(simd, node, scratch))?,
+            true => dispatch!(simd => self.split_with(simd, node, scratch))?,
             false => None,
         };
         scratch.settled_rows += if branch.is_none() { rows } else { 0 };
@@ -172,11 +190,10 @@ impl Search<'_> {
         let cost = cost * stats.effort();
         if rows >= self.shared_rows && cost * wanted >= LEAST_SHARED_CELLS {
             let columns: Vec<_> = (0..wanted).map(|at| contest.draw(at, &mut random)).collect();
-            let assess = |searcher: &mut Searcher, column| {
-                simd.vectorize(
-                    #[inline(always)]
-                    || searcher.assess(simd, question, column, BARRED),
-                )
+            let assess = |searcher: &mut Box<Searcher>, column| {
+                let (searchers, mut merit) = (std::slice::from_mut(searcher), [BARRED]);
+                assess_each(simd, question, searchers, &[column], BARRED, &mut merit)?;
+                Ok(merit[0])
             };
             let merits =
                 self.job.map(columns.chunks(LEAST_SHARED_CELLS.div_ceil(8 * cost)), |columns| {
@@ -198,12 +215,12 @@ impl Search<'_> {
             if asked >= wanted && floor > BARRED && !contest.winner.is_doubtful(stats) {
                 break;
             }
-            let mut merits = [BARRED; BATCH];
+            let (mut columns, mut merits) = ([0; BATCH], [BARRED; BATCH]);
             let merits = &mut merits[..wanted.saturating_sub(asked).clamp(1, batch)];
-            for (slot, merit) in merits.iter_mut().enumerate() {
-                let column = contest.draw(asked + slot, &mut random);
-                *merit = contest.batch[slot].assess(simd, question, column, floor)?;
+            for (slot, column) in columns[..merits.len()].iter_mut().enumerate() {
+                *column = contest.draw(asked + slot, &mut random);
             }
+            assess_each(simd, question, &mut contest.batch, &columns, floor, merits)?;
             if let Some(slot) = leader(merits, &mut floor, stats.tolerance) {
                 std::mem::swap(&mut contest.winner, &mut contest.batch[slot]);
             }

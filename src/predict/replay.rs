@@ -8,11 +8,11 @@ use std::collections::BTreeMap;
 use std::ops::Range;
 
 use fearless_simd::prelude::*;
-use fearless_simd::{dispatch, u8x16};
+use fearless_simd::u8x16;
 
 use crate::data::{Edges, Table};
 use crate::error::Result;
-use crate::lanes::{LANES, LEVEL};
+use crate::lanes::{LANES, dispatch};
 use crate::memory::{provide, push};
 use crate::model::{Leaf, Model, Step, Test};
 
@@ -169,7 +169,7 @@ impl Replay {
         for (out, start) in out.chunks_mut(ROWS * outputs).zip((first_row..).step_by(ROWS)) {
             check()?;
             let rows = out.len() / outputs;
-            dispatch!(*LEVEL, simd => {
+            dispatch!(simd => {
                 self.read(simd, table, start..start + rows, scratch);
                 for (output, &base) in base.iter().enumerate() {
                     let mut sums = [base; ROWS];

@@ -2,13 +2,13 @@
 
 use std::ops::Range;
 
+use fearless_simd::f64x8;
 use fearless_simd::prelude::*;
-use fearless_simd::{dispatch, f64x8};
 
 use super::columns::Columns;
 use crate::data::Table;
 use crate::error::Result;
-use crate::lanes::{LANES, LEVEL, ones};
+use crate::lanes::{LANES, dispatch, ones};
 use crate::memory::zeroed;
 use crate::model::{Requirement, Rule, RuleSet};
 
@@ -44,7 +44,7 @@ impl Tile {
     /// Reports each rule with each row that it covers, in full or in part, and how far it does.
     #[inline]
     pub fn cover<'r>(&self, rules: &'r [Rule], mut report: impl FnMut(&'r Rule, usize, f64)) {
-        dispatch!(*LEVEL, simd => for rule in rules {
+        dispatch!(simd => for rule in rules {
             for row in ones(self.reached(simd, rule)) {
                 let gaps = rule.conditions.iter().filter(|condition| {
                     self.missing[self.columns.line(condition.column as usize)] >> row & 1 == 1

@@ -1,6 +1,6 @@
 //! Which column's test a node takes.
 
-use fearless_simd::{Simd, dispatch};
+use fearless_simd::Simd;
 
 use super::cases::{Case, Counts};
 use super::constants::*;
@@ -10,7 +10,7 @@ use super::levels::Levels;
 use super::node::Test;
 use super::{Algorithm, Attribute};
 use crate::error::Result;
-use crate::lanes::{LEVEL, log2};
+use crate::lanes::{dispatch, log2};
 use crate::memory::with_capacity;
 
 /// Cells in a node below which sharing out its columns costs more than it saves.
@@ -60,7 +60,7 @@ impl Grower<'_> {
     pub fn choose(&self, cases: &[Case], counts: &Counts) -> Result<Option<Test>> {
         self.job.check()?;
         let offers = self.learner.nodes.with(|node| {
-            dispatch!(*LEVEL, simd => node.load(simd, cases, counts.total, self))?;
+            dispatch!(simd => node.load(simd, cases, counts.total, self))?;
             let shared = self.spread && cases.len() * self.columns.len() >= LEAST_SHARED_CELLS;
             let size = self.columns.len().div_ceil(if shared { 8 * self.job.threads } else { 1 });
             self.job.map_if(shared, self.columns.chunks(size.max(1)), |columns| {
@@ -90,9 +90,9 @@ impl Grower<'_> {
         node: &Summary,
     ) -> Result<Vec<Offer>> {
         let cases = (cases, counts);
-        self.learner.cutters.with(|cutter| {
-            dispatch!(*LEVEL, simd => self.offers_with(simd, cutter, columns, cases, node))
-        })
+        self.learner
+            .cutters
+            .with(|cutter| dispatch!(simd => self.offers_with(simd, cutter, columns, cases, node)))
     }
 
     #[inline(always)]

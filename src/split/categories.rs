@@ -102,7 +102,7 @@ impl Subsets {
             levels.for_each(|(level, (mean, _))| level.mean = mean);
             self.sort()?;
             sweep.sum_buckets(simd, stats, count, |at| self.order[at] as usize)?;
-            gain = sweep.cuts.score(simd, stats, count - 1, false);
+            gain = sweep.cuts.score_out_of_line(simd, stats, count - 1, false);
             cut = sweep.locate(simd, stats, keys, 0, gain);
         }
         if per_level > 0.0 && gain <= chance {

@@ -14,7 +14,7 @@ use super::monotone::Constraint;
 use super::statistics::{Form, Statistics};
 use crate::error::Result;
 use crate::impurity::Impurity;
-use crate::lanes::{LANES, PADDING, ln_lanes, to_floats, vectors, widen};
+use crate::lanes::{LANES, PADDING, ln_lanes, out_of_line, to_floats, vectors, widen};
 use crate::memory::provide;
 
 /// The gain of a cut that is not allowed.
@@ -86,6 +86,17 @@ impl Cuts {
             }
         }
         Ok(())
+    }
+
+    #[inline(always)]
+    pub fn score_out_of_line<S: Simd>(
+        &mut self,
+        simd: S,
+        stats: &Statistics,
+        len: usize,
+        only_best: bool,
+    ) -> f64 {
+        out_of_line!(simd, self.score(simd, stats, len, only_best))
     }
 
     /// Scores the first `len` cuts, and returns the best gain. If `only_best`, a cut that cannot
@@ -234,28 +245,25 @@ fn score_values<S: Simd>(
     gains: &[f64],
 ) -> f64 {
     let (total, inverse) = (stats.sum as f64, stats.weight as f64 / stats.sum as f64);
-    simd.vectorize(
-        #[inline(always)]
-        || {
-            score_by(
-                simd,
-                stats,
-                cells,
-                #[inline(always)]
-                |at, Sides { cell, w, v, .. }| {
-                    if matches!(stats.form, Form::Medians | Form::Outputs) {
-                        return f64x8::from_slice(simd, &gains[at..at + LANES]);
-                    }
-                    let left = left_sums(stats, cell, sums, at);
-                    let (right, factor) = (total - left, inverse / (w * v));
-                    let gain = left * ln_lanes(simd, left * v * factor)
-                        + right * ln_lanes(simd, right * w * factor);
-                    // A side without events would predict that none can happen.
-                    left.min(right).simd_gt(0.0).select(gain, f64x8::splat(simd, BARRED))
-                },
-            )
-        },
-    )
+    out_of_line!(simd, {
+        score_by(
+            simd,
+            stats,
+            cells,
+            #[inline(always)]
+            |at, Sides { cell, w, v, .. }| {
+                if matches!(stats.form, Form::Medians | Form::Outputs) {
+                    return f64x8::from_slice(simd, &gains[at..at + LANES]);
+                }
+                let left = left_sums(stats, cell, sums, at);
+                let (right, factor) = (total - left, inverse / (w * v));
+                let gain = left * ln_lanes(simd, left * v * factor)
+                    + right * ln_lanes(simd, right * w * factor);
+                // A side without events would predict that none can happen.
+                left.min(right).simd_gt(0.0).select(gain, f64x8::splat(simd, BARRED))
+            },
+        )
+    })
 }
 
 /// The gain in entropy of two classes, of which one weighs `left` on the left.

@@ -16,6 +16,7 @@ use super::statistics::{Form, Statistics};
 use crate::data::sort::{Sorter, entry, key, position};
 use crate::error::Result;
 use crate::impurity::Impurity;
+use crate::lanes::out_of_line;
 use crate::memory::provide;
 
 const MOST_PAIRED: usize = 96;
@@ -47,7 +48,7 @@ pub struct Sweep {
 
 impl Sweep {
     /// Scores the cuts of `keys`, which has one for each row, from `low` to `high`, then padding.
-    #[inline(always)]
+    #[inline(never)]
     pub fn best_gain<S: Simd>(
         &mut self,
         simd: S,
@@ -55,11 +56,32 @@ impl Sweep {
         keys: &[u32],
         range: [u32; 2],
     ) -> Result<f64> {
-        if self.constraint.is_some() || matches!(stats.form, Form::Medians | Form::Outputs) {
+        if self.needs_general_search(stats) {
+            return self.best_gain_in_general(simd, stats, keys, range);
+        }
+        self.make_cuts_out_of_line(simd, stats, keys, range, false)?;
+        Ok(self.cuts.score_out_of_line(simd, stats, self.len, true))
+    }
+
+    /// [`Self::best_gain`], for the one caller whose nodes are so small that a call would show.
+    #[inline(always)]
+    pub fn best_gain_in_line<S: Simd>(
+        &mut self,
+        simd: S,
+        stats: &Statistics,
+        keys: &[u32],
+        range: [u32; 2],
+    ) -> Result<f64> {
+        if self.needs_general_search(stats) {
             return self.best_gain_in_general(simd, stats, keys, range);
         }
         self.make_cuts(simd, stats, keys, range, false)?;
         Ok(self.cuts.score(simd, stats, self.len, true))
+    }
+
+    #[inline(always)]
+    fn needs_general_search(&self, stats: &Statistics) -> bool {
+        self.constraint.is_some() || matches!(stats.form, Form::Medians | Form::Outputs)
     }
 
     /// With a constraint, medians or several outputs, all of which are rare.
@@ -73,17 +95,14 @@ impl Sweep {
     ) -> Result<f64> {
         let squares = stats.impurity == Impurity::SquaredError;
         if stats.form == Form::Outputs && squares && range[1] - range[0] == 1 {
-            return simd.vectorize(
-                #[inline(always)]
-                || self.only_cut(simd, stats, keys, range[0]),
-            );
+            return out_of_line!(simd, self.only_cut(simd, stats, keys, range[0]));
         }
         self.score_outputs(
             simd,
             stats,
             #[inline(always)]
             |sweep, stats, again| {
-                sweep.make_cuts(simd, stats, keys, range, again)?;
+                sweep.make_cuts_out_of_line(simd, stats, keys, range, again)?;
                 let (cuts, constraint) = (&mut sweep.cuts, sweep.constraint);
                 if stats.form == Form::Medians {
                     let terms = cuts.terms.each_mut().map(|terms| &mut terms[..]);
@@ -116,7 +135,7 @@ impl Sweep {
             gain += worth * squared_gain(left as f64, (part.sum - left) as f64, w, v);
         }
         (self.cuts.cells[0], self.cuts.terms[0][0]) = (tallies[0], gain);
-        Ok(self.cuts.score(simd, stats, 1, true))
+        Ok(self.cuts.score_out_of_line(simd, stats, 1, true))
     }
 
     /// Gives each cut the sum of its outputs' gains, and returns the best. `make` makes one
@@ -128,26 +147,35 @@ impl Sweep {
         stats: &Statistics,
         make: impl Fn(&mut Self, &Statistics, bool) -> Result<usize>,
     ) -> Result<f64> {
-        simd.vectorize(
-            #[inline(always)]
-            || {
-                let mut len = 0;
-                for (at, (part, worth)) in stats.outputs().enumerate() {
-                    len = make(self, part, at > 0)?;
-                    let best = self.cuts.score(simd, part, len, true);
-                    if stats.form != Form::Outputs {
-                        return Ok(best);
-                    }
-                    provide(&mut self.totals, len)?;
-                    let gains: &[f64] = bytemuck::cast_slice(&self.cuts.cells[..len]);
-                    for (total, gain) in self.totals.iter_mut().zip(gains) {
-                        *total = if at > 0 { *total } else { 0.0 } + gain * worth.max(1e-300);
-                    }
+        out_of_line!(simd, {
+            let mut len = 0;
+            for (at, (part, worth)) in stats.outputs().enumerate() {
+                len = make(self, part, at > 0)?;
+                let best = self.cuts.score_out_of_line(simd, part, len, true);
+                if stats.form != Form::Outputs {
+                    return Ok(best);
                 }
-                self.cuts.cells[..len].copy_from_slice(bytemuck::cast_slice(&self.totals[..len]));
-                Ok(self.totals[..len].iter().fold(BARRED, |best, &gain| best.max(gain)))
-            },
-        )
+                provide(&mut self.totals, len)?;
+                let gains: &[f64] = bytemuck::cast_slice(&self.cuts.cells[..len]);
+                for (total, gain) in self.totals.iter_mut().zip(gains) {
+                    *total = if at > 0 { *total } else { 0.0 } + gain * worth.max(1e-300);
+                }
+            }
+            self.cuts.cells[..len].copy_from_slice(bytemuck::cast_slice(&self.totals[..len]));
+            Ok(self.totals[..len].iter().fold(BARRED, |best, &gain| best.max(gain)))
+        })
+    }
+
+    #[inline(always)]
+    fn make_cuts_out_of_line<S: Simd>(
+        &mut self,
+        simd: S,
+        stats: &Statistics,
+        keys: &[u32],
+        range: [u32; 2],
+        sorted: bool,
+    ) -> Result<()> {
+        out_of_line!(simd, self.make_cuts(simd, stats, keys, range, sorted))
     }
 
     /// The rows have been `sorted` already if that is their route.

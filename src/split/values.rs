@@ -8,7 +8,7 @@ use super::statistics::{Form, Objective, SUM_BITS, Statistics, TIE};
 use crate::data::NodeRows;
 use crate::error::Result;
 use crate::impurity::Impurity;
-use crate::lanes::{ln_lanes, round, to_floats, total};
+use crate::lanes::{ln_lanes, out_of_line, round, to_floats, total};
 
 /// A numeric target shares one integer with a tally of up to this many bits.
 const MOST_PACKED_BITS: u32 = 20;
@@ -106,18 +106,15 @@ impl Statistics {
         if objective.outputs > 1 {
             return self.describe_outputs(simd, rows, objective);
         }
-        simd.vectorize(
-            #[inline(always)]
-            || {
-                self.tally(simd, rows, objective)?;
-                match objective.impurity {
-                    Impurity::AbsoluteError => self.absolute_error(rows)?,
-                    Impurity::Poisson => self.poisson(simd, rows),
-                    _ => self.squared_error(simd, rows),
-                }
-                Ok(())
-            },
-        )
+        out_of_line!(simd, {
+            self.tally(simd, rows, objective)?;
+            match objective.impurity {
+                Impurity::AbsoluteError => self.absolute_error(rows)?,
+                Impurity::Poisson => self.poisson(simd, rows),
+                _ => self.squared_error(simd, rows),
+            }
+            Ok(())
+        })
     }
 
     /// Each output that varies gets statistics of its own. The node's risk is their mean.
@@ -127,10 +124,7 @@ impl Statistics {
         rows: &NodeRows,
         objective: &Objective,
     ) -> Result<()> {
-        simd.vectorize(
-            #[inline(always)]
-            || self.tally(simd, rows, objective),
-        )?;
+        out_of_line!(simd, self.tally(simd, rows, objective))?;
         self.parts.resize_with(objective.outputs, Default::default);
         (self.form, self.varying) = (Form::Outputs, 0);
         for output in 0..objective.outputs {

@@ -9,7 +9,6 @@ mod kernel;
 mod program;
 mod quadrature;
 
-use fearless_simd::dispatch;
 use kernel::{ROWS, Scratch};
 use program::Program;
 
@@ -17,7 +16,7 @@ use super::verdicts::{decide, majority, smooth};
 use crate::data::Table;
 use crate::error::{Error, Result};
 use crate::job::{Job, Spares};
-use crate::lanes::LEVEL;
+use crate::lanes::dispatch;
 use crate::memory::{collect, zeroed};
 use crate::model::{Combine, Leaf, Model, Step};
 
@@ -136,7 +135,7 @@ pub fn values(model: &Model, table: &Table, job: &Job) -> Result<Vec<f64>> {
                 let (out, own) = (out.as_chunks_mut().0, ROWS.min(rows - start));
                 scratch.tile.read(table, start..start + own);
                 for program in &programs {
-                    dispatch!(*LEVEL, simd => scratch.run(simd, program, out, (own, outputs)))?;
+                    dispatch!(simd => scratch.run(simd, program, out, (own, outputs)))?;
                 }
                 Ok(())
             })

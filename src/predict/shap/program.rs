@@ -2,12 +2,12 @@
 
 use std::ops::{Index, Range};
 
+use fearless_simd::f64x8;
 use fearless_simd::prelude::*;
-use fearless_simd::{dispatch, f64x8};
 
 use super::{Sum, quadrature};
 use crate::error::{Error, Result};
-use crate::lanes::{LANES, LEVEL};
+use crate::lanes::{LANES, dispatch};
 use crate::memory::{in_huge_pages, push, with_capacity, zeroed, zeroed_in_huge_pages};
 use crate::model::Tree;
 
@@ -150,7 +150,7 @@ impl<'a> Program<'a> {
             )));
         }
         let points = quadrature::points(longest.div_ceil(2));
-        let factors = dispatch!(*LEVEL, simd => tabulate(simd, &edges, &points))?;
+        let factors = dispatch!(simd => tabulate(simd, &edges, &points))?;
         let tested = edges.iter().map(|edge| edge.column);
         let columns = tested.filter(|&at| std::mem::replace(&mut latest[at], 1) == 0).collect();
         Ok(Self { tree, points, moves, edges, outputs, factors, columns, sums })

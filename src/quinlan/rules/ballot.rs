@@ -1,12 +1,11 @@
 //! The chosen rules' votes on each case, and how adding or deleting each rule changes the errors.
 
-use fearless_simd::dispatch;
 use smallvec::SmallVec;
 
 use super::Candidate;
 use super::covers::{Cover, Covers, WORDS, places, stretches};
 use crate::error::Result;
-use crate::lanes::{LEVEL, ones};
+use crate::lanes::{dispatch, ones};
 use crate::memory::{collect, zeroed};
 use crate::quinlan::cases::Case;
 use crate::quinlan::constants::VOTE_SCALE;
@@ -138,7 +137,7 @@ impl<'a> Ballot<'a> {
             let mut all = [0; WORDS];
             (0..cases.len()).for_each(|case| all[case / 64] |= 1 << (case % 64));
             grower.job.check()?;
-            dispatch!(*LEVEL, _simd => ballot.revise(stretch, &all, true));
+            dispatch!(_simd => ballot.revise(stretch, &all, true));
         }
         Ok(ballot)
     }
@@ -183,7 +182,7 @@ impl<'a> Ballot<'a> {
                 close[case / 64 % WORDS] |=
                     u64::from(!(before.is_safe() && votes.is_safe())) << (case % 64);
             }
-            dispatch!(*LEVEL, _simd => self.revise(stretch, &close, false));
+            dispatch!(_simd => self.revise(stretch, &close, false));
         }
         self.errors += own;
         (self.chosen[rule], self.changes[rule]) = (!self.chosen[rule], -own);

@@ -6,12 +6,12 @@
 use std::collections::btree_map::{BTreeMap, Entry};
 
 use fearless_simd::prelude::*;
-use fearless_simd::{dispatch, u32x16};
+use fearless_simd::u32x16;
 
 use super::covers::{Cover, places};
 use super::{Branch, Candidate, Keys};
 use crate::error::Result;
-use crate::lanes::{LANES, LEVEL, log2, ones};
+use crate::lanes::{LANES, dispatch, log2, ones};
 use crate::memory::{collect, push, zeroed};
 use crate::quinlan::cases::{Case, Counts, entropy};
 use crate::quinlan::constants::{LEAST_LIFT, THEORY_WEIGHT, VOTE_SCALE};
@@ -132,7 +132,7 @@ impl Generaliser {
     /// The rule that the branch `at` proposes, unless it is not worthwhile.
     pub fn rule(&mut self, layout: &Layout, at: usize) -> Result<Option<(Candidate, Cover)>> {
         layout.grower.job.check()?;
-        dispatch!(*LEVEL, simd => {
+        dispatch!(simd => {
             self.follow(simd, layout, at)?;
             self.generalise(layout, layout.branches[at].class)
         })
