@@ -143,7 +143,8 @@ def _read_series(series: nw.Series[Any], label: str, as_category: bool) -> Numbe
         cells = list(
             dtype.categories if isinstance(dtype, nw.Enum) else polars.unique().drop_nulls()
         )
-        codes = polars.replace_strict([None, *cells], range(-1, len(cells)), return_dtype=int)
+        positions, integer = [*range(-1, len(cells))], nw.get_native_namespace(series).Int64
+        codes = polars.replace_strict([None, *cells], positions, return_dtype=integer)
         return _code(codes.to_numpy(), cells, label, declared, ordered)
     if dtype.is_integer() and series.implementation.is_pyarrow():
         # Arrow rounds integers beyond 2**53 only if told that it may.
