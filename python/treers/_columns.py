@@ -132,7 +132,7 @@ def _read_series(series: nw.Series[Any], label: str, as_category: bool) -> Numbe
         if series.implementation.is_pyarrow():
             array = series.to_native()
             if declared and not array.type.ordered:
-                array = array.cast(array.type.value_type)
+                array = _without_dictionary(array)
             if not len(array):
                 return _code(np.zeros(0, int), [], label)
             array = array.dictionary_encode().combine_chunks()
@@ -157,3 +157,11 @@ def _read_series(series: nw.Series[Any], label: str, as_category: bool) -> Numbe
         return _read_array(np.fromiter(series.to_list(), object, len(series)), label, as_category)
     column = _read_array(series.to_numpy(), label, as_category)
     return column._replace(kind=ZONED_DATE) if getattr(dtype, "time_zone", None) else column
+
+
+def _without_dictionary(array: Any) -> Any:
+    """Spell out an Arrow dictionary. Arrow cannot do so from views, which Polars gives it."""
+    arrow, values = nw.dependencies.get_pyarrow(), array.type.value_type
+    plain = {"string_view": arrow.large_string(), "binary_view": arrow.large_binary()}
+    values = plain.get(str(values), values)
+    return array.cast(arrow.dictionary(array.type.index_type, values)).cast(values)
