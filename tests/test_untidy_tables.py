@@ -5,6 +5,7 @@ import polars as pl
 import pyarrow as pa
 import pyarrow.csv
 import pytest
+from numpy.testing import assert_array_equal
 
 import treers
 import treers.dask
@@ -32,3 +33,15 @@ def test_polars_categories_in_an_arrow_table(dtype):
     labels = pa.table(X.drop_nulls())["x"]
     model = treers.DecisionTreeClassifier().fit([[0], [1]], labels)
     assert model.predict([[0], [1]]).tolist() == ["ash", "elm"]
+
+
+def test_the_least_and_greatest_times():
+    dates = [pd.Timestamp.min, pd.Timestamp("2020-01-01"), pd.Timestamp.max]
+    spans = [pd.Timedelta.min, pd.Timedelta(0), pd.Timedelta.max]
+    for cells in dates, spans, [date.tz_localize("UTC") for date in dates]:
+        X = frame(cells)
+        for table in X, X.astype(object), pa.table(X), pl.from_pandas(X):
+            model = Tree(max_depth=1).fit(table, [0, 1, 1])
+            assert -4.7e9 < model.trees_[0].threshold[0] < -3.8e9
+            assert_array_equal(model.predict(X), [0, 1, 1])
+        assert exported(model)(cells) == [0, 1, 1]

@@ -23,6 +23,9 @@ ZONED_DATE = "dates with a time zone"
 DURATION = "durations"
 EMPTY = "nothing"
 
+# How many of each unit make a second.
+_TICKS = {"s": 1, "ms": 10**3, "us": 10**6, "ns": 10**9}
+
 
 def as_array(values: Any) -> Array:
     """Convert to an array, without turning numbers into text or unmasking cells."""
@@ -59,9 +62,12 @@ def as_floats(array: Array) -> Array:
 
 def as_seconds(times: Array) -> Floats:
     """Convert NumPy dates or durations, to the same bits from any unit."""
-    whole = times.astype(f"{times.dtype.kind}8[s]")
-    fraction = (times - whole).astype("m8[ns]").astype(np.int64) / 1e9
-    seconds: Floats = np.where(np.isnat(times), np.nan, whole.astype(np.int64) + fraction)
+    unit = np.datetime_data(times.dtype)[0]
+    unit = unit if unit in _TICKS else "ns" if unit in ("ps", "fs", "as") else "s"
+    # NumPy's own rounding to seconds overflows at the least date of a unit.
+    ticks = times.astype(f"{times.dtype.kind}8[{unit}]", copy=False).view(np.int64)
+    whole, rest = np.divmod(ticks, _TICKS[unit])
+    seconds: Floats = np.where(np.isnat(times), np.nan, whole + rest / _TICKS[unit])
     return seconds
 
 
