@@ -1,5 +1,7 @@
 """Untidy tables are read as their owners meant, or refused with the cause."""
 
+import uuid
+
 import pandas as pd
 import polars as pl
 import pyarrow as pa
@@ -45,3 +47,35 @@ def test_the_least_and_greatest_times():
             assert -4.7e9 < model.trees_[0].threshold[0] < -3.8e9
             assert_array_equal(model.predict(X), [0, 1, 1])
         assert exported(model)(cells) == [0, 1, 1]
+
+
+def test_uuids_are_text():
+    ids = [uuid.UUID(int=2**127 + 1), None, uuid.UUID(int=7)]
+    table = pa.table({"x": pa.array([each and each.bytes for each in ids], pa.uuid())})
+    expected = Tree().fit(frame([each and str(each) for each in ids]), [1, 2, 3])
+    for X in table, table.to_pandas(types_mapper=pd.ArrowDtype), frame(ids):
+        assert_same_trees(Tree().fit(X, [1, 2, 3]), expected)
+    assert exported(expected)(ids) == [1, 2, 3]
+    with pytest.raises(ValueError, match="y holds UUIDs"):
+        treers.DecisionTreeClassifier().fit([[0], [1]], ids[::2])
+
+
+def test_the_bins_of_cut_are_labels():
+    X = frame([1, 7, 12, 15])
+    y = pd.cut(X["x"], [0, 5, 10, 20])
+    model = treers.DecisionTreeClassifier(class_weight={y[1]: 2}).fit(X, y)
+    assert model.classes_.tolist() == y.cat.categories.tolist()
+    assert (model.predict(X) == y).all()
+    assert model.score(X, y) == 1
+    assert_array_equal(model.trees_[0].value[0], [0.2, 0.4, 0.4])
+    assert exported(model)([1, 7]) == ["(0, 5]", "(5, 10]"]
+    with pytest.raises(ValueError, match="y is missing in row 3"):
+        model.fit(X, pd.cut(X["x"], [0, 5, 12]))
+
+
+def test_intervals_are_categories():
+    bins = pd.cut([1, 7, 12], [0, 5, 10, 20])
+    model = Tree().fit(frame(pd.arrays.IntervalArray(bins)), [1, 2, 3])
+    for cells in bins, bins.astype(str):
+        assert_array_equal(model.predict(frame(cells)), [1, 2, 3])
+    assert exported(model)(bins) == [1, 2, 3]

@@ -3,13 +3,14 @@
 import warnings
 from collections.abc import Mapping
 from typing import Any
+from uuid import UUID
 
 import numpy as np
 from scipy import sparse
 from sklearn.exceptions import DataConversionWarning
 
 from ._columns import Coded, read_column
-from ._values import DURATION, NUMBER, Array, Floats, as_array, factorize, interpret
+from ._values import DURATION, NUMBER, Array, Floats, as_array, factorize, interpret, is_interval
 
 # Lighter rows are raised to this share of the heaviest, so that no product of weights underflows.
 _LEAST_WEIGHT = 1e-100
@@ -84,9 +85,12 @@ def read_labels(y: Any, name: str, rows: int) -> tuple[Array, Array]:
             return read_labels(unboxed[codes], name, rows)
     if type(cells[0]).__name__ == "Period":
         raise ValueError(f"Unknown label type: {name} holds periods. Convert them to text.")
+    if isinstance(cells[0], UUID):
+        raise ValueError(f"Unknown label type: {name} holds UUIDs. Convert them to text.")
     if column.kind == DURATION:
         raise ValueError(f"Unknown label type: {name} holds durations. Convert them to numbers.")
-    order = sorted(range(len(cells)), key=lambda at: column.levels[column.codes[at]])
+    keys = cells if all(map(is_interval, cells)) else [column.levels[at] for at in column.codes]
+    order = sorted(range(len(cells)), key=keys.__getitem__)
     as_given = isinstance(y, list | tuple) and isinstance(cells[0], str)
     classes = np.array([cells[at] for at in order], None if as_given else array.dtype)
     return np.argsort(order).astype(np.uint32)[codes], classes

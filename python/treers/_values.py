@@ -7,6 +7,7 @@ import datetime as dt
 from decimal import Decimal
 from numbers import Integral, Real
 from typing import Any, TypeAlias
+from uuid import UUID
 
 import numpy as np
 from numpy.typing import NDArray
@@ -95,7 +96,14 @@ def interpret(value: Any) -> tuple[str, Level] | None:
         return NUMBER, float(value)
     if type(value).__name__ == "Period":
         return _interpret_time(value.start_time)
+    if isinstance(value, UUID) or is_interval(value):
+        return TEXT, str(value)
     return None
+
+
+def is_interval(value: Any) -> bool:
+    """Say whether it is one of the bins that `pd.cut` gives."""
+    return type(value).__name__ == "Interval"
 
 
 def _interpret_time(value: Any) -> tuple[str, float]:

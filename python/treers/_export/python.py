@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 from .._tree import Tree
-from .._values import TEXT
+from .._values import TEXT, is_interval
 from .conditions import Column
 from .formula import formula
 from .language import Language, nesting_of
@@ -48,6 +48,8 @@ def _level(value):
 def _text(value):
     if isinstance(value, bytes):
         return value.decode(errors="backslashreplace")
+    if type(value).__name__ in ("UUID", "Interval"):
+        return str(value)
     if not (isinstance(value, str) or _is_missing(value)):
         raise TypeError(f"expected text, not {value!r}")
     return str.__str__(value) if isinstance(value, str) else None
@@ -123,6 +125,8 @@ class _Python(Language):
         return repr(float(value))
 
     def label(self, value: Any) -> str:
+        if is_interval(value):
+            return ascii(str(value))
         if getattr(value, "tzinfo", None) is not None:
             return f"datetime.datetime.fromisoformat({value.isoformat()!a})"
         return ascii(
