@@ -166,6 +166,14 @@ def open_container(X: Any) -> Container:
         return Frame(X, X.columns)
     if nw.dependencies.is_polars_lazyframe(X):
         raise TypeError("X is a lazy frame: pass X.collect()")
+    if hasattr(X, "columns"):
+        # NumPy would drop its names, and its columns would then match by position.
+        if hasattr(X, "__dask_graph__"):
+            raise TypeError("X is a Dask frame: pass X.compute(), or use treers.dask")
+        raise TypeError(
+            f"X is a {type(X).__module__}.{type(X).__name__}, whose column names treers cannot "
+            "read: convert it to a pandas, Polars or Arrow frame"
+        )
     array = as_array(X)
     if array.ndim == 0 and array.dtype == object:
         raise ValueError(f"X is a {type(X).__name__}: pass a frame, an array or a list of rows")
