@@ -4,7 +4,8 @@ from collections.abc import Mapping
 from typing import Any
 
 from ._dataset import Dataset
-from ._schema import Schema, column_label, locate
+from ._schema import Schema, column_label
+from ._selection import choose, for_each_column
 
 
 def directions(monotonic_cst: Any, data: Dataset) -> list[int]:
@@ -12,11 +13,7 @@ def directions(monotonic_cst: Any, data: Dataset) -> list[int]:
     if monotonic_cst is None:
         return []
     schema = data.schema
-    if isinstance(monotonic_cst, Mapping):
-        positions = locate(monotonic_cst, schema.names, schema.width, "monotonic_cst")
-        given = dict(zip(positions, monotonic_cst.values(), strict=True))
-        monotonic_cst = [given.get(at, 0) for at in range(schema.width)]
-    signs = list(monotonic_cst)
+    signs = for_each_column(monotonic_cst, 0, schema.names, schema.width, "monotonic_cst")
     if len(signs) != schema.width or any(sign not in (-1, 0, 1) for sign in signs):
         raise ValueError(f"monotonic_cst must give -1, 0 or 1 for each of {schema.width} columns")
     for at, (sign, levels) in enumerate(zip(signs, schema.level_counts(), strict=True)):
@@ -36,9 +33,11 @@ def groups(interaction_cst: Any, schema: Schema) -> list[list[int]]:
         return []
     if isinstance(interaction_cst, str):
         return [[at] for at in every] if interaction_cst == "no_interactions" else []
+    if isinstance(interaction_cst, Mapping):
+        raise ValueError("interaction_cst must be a list of lists, not a mapping")
     listed = []
     for group in interaction_cst:
         if isinstance(group, str | int):
             raise ValueError(f"interaction_cst must be a list of lists, but holds {group!r}")
-        listed.append(locate(group, schema.names, schema.width, "interaction_cst"))
+        listed.append(choose(group, schema.names, schema.width, "interaction_cst"))
     return [*listed, sorted(set(every).difference(*listed))]

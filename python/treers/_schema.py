@@ -1,7 +1,6 @@
 """The one table reader: what a fit learns about its columns, and how tables become floats."""
 
 import re
-from collections.abc import Iterable
 from dataclasses import dataclass, field
 from enum import Enum, auto
 from typing import Any
@@ -9,8 +8,9 @@ from typing import Any
 import numpy as np
 
 from ._columns import Coded, Numbers, read_column
-from ._containers import Container, Table, as_name, open_container
+from ._containers import Container, Table, open_container
 from ._indexes import SAVED_INDEX, warn_if_row_labels
+from ._selection import choose
 from ._values import EMPTY, NUMBER, TEXT, Array, Level, factorize, is_long
 
 _FLOATS = (np.dtype(np.float64), np.dtype(np.float32))
@@ -117,37 +117,11 @@ def _find_gaps(table: Table) -> list[int]:
     return np.flatnonzero(np.isnan(table.min(axis=0))).tolist() if np.isnan(table.min()) else []
 
 
-def _choose(wanted: Any, table: Container) -> set[int]:
+def _choose(categorical: Any, table: Container) -> set[int]:
     """Find the positions of the columns that `categorical_features` names."""
-    if wanted is None or isinstance(wanted, str):
+    if categorical is None or isinstance(categorical, str):
         return set()
-    width, items = table.shape[1], list(wanted)
-    if items and all(isinstance(item, bool | np.bool_) for item in items):
-        if len(items) != width:
-            raise ValueError(f"categorical_features is a mask of {len(items)}, for {width} columns")
-        return set(np.flatnonzero(items).tolist())
-    return set(locate(items, table.names, width, "categorical_features"))
-
-
-def locate(items: Iterable[Any], names: list[Level] | None, width: int, owner: str) -> list[int]:
-    """Turn columns' names or positions into positions."""
-    positions: dict[Level, int] = {str(name): at for at, name in enumerate(names or ())}
-    positions.update((name, at) for at, name in enumerate(names or ()))
-    found = []
-    for item in items:
-        name = as_name(item)
-        at = positions.get(name, width)
-        if isinstance(name, int) and -width <= name < width:
-            if at not in (width, name % width):
-                raise ValueError(
-                    f"{owner} has {name}, which is one column's position and another's name: "
-                    f"write '{name}' for the name, or {name % width - width} for the position"
-                )
-            at = name
-        if not -width <= at < width:
-            raise ValueError(f"{owner} has {item!r}, which is not a column of X")
-        found.append(at % width)
-    return found
+    return set(choose(categorical, table.names, table.shape[1], "categorical_features"))
 
 
 def column_label(names: list[Level] | None, at: int) -> str:

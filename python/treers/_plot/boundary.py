@@ -10,7 +10,7 @@ from .._containers import Table
 from .._export.cards import colours
 from .._export.conditions import Column, plain, shortened
 from .._export.reading import Reading
-from .._schema import locate
+from .._selection import locate
 from .._values import NUMBER, Floats
 from . import AS_TEXT, axes, keep_as_text
 

@@ -9,6 +9,7 @@ from .._dataset import read_again
 from .._export.cards import PALETTE
 from .._export.conditions import plain, shortened
 from .._export.reading import Reading
+from .._selection import for_each_column
 from .._values import Floats
 from . import AS_TEXT, axes
 
@@ -25,8 +26,8 @@ def plot_importance(
 ) -> Any:
     """Draw a bar for each of the most important columns.
 
-    `importances` has a number for each column, such as `oob_importances` gives. By default it is
-    `feature_importances_`.
+    `importances` has a number for each column, in order or by name, such as `oob_importances`
+    gives. By default it is `feature_importances_`.
 
     >>> from treers import DecisionTreeRegressor
     >>> ax = plot_importance(DecisionTreeRegressor().fit([[5, 1], [5, 2]], [10, 30]))
@@ -34,9 +35,12 @@ def plot_importance(
     ['x1', 'x0']
     """
     reading = Reading(model, feature_names)
-    values = np.asarray(model.feature_importances_ if importances is None else importances, float)
-    if values.shape != (reading.schema.width,):
-        raise ValueError(f"importances must be {reading.schema.width} numbers, one for each column")
+    width = reading.schema.width
+    given = model.feature_importances_ if importances is None else importances
+    columns = [reading.column(at).name for at in range(width)]
+    values = np.asarray(for_each_column(given, np.nan, columns, width, "importances"), float)
+    if values.shape != (width,) or len(given) != width:
+        raise ValueError(f"importances must be {width} numbers, one for each column")
     order = np.argsort(-values, kind="stable")[:max_features]
     ax = axes(ax, (6.4, 0.9 + 0.27 * len(order)))
     ax.bar_label(ax.barh(range(len(order)), values[order], color=PALETTE[0]), fmt="%.3g", padding=3)
