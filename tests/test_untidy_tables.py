@@ -2,6 +2,9 @@
 
 import uuid
 
+import dask.dataframe as dd
+import narwhals as nw
+import numpy as np
 import pandas as pd
 import polars as pl
 import pyarrow as pa
@@ -11,7 +14,7 @@ from numpy.testing import assert_array_equal
 
 import treers
 import treers.dask
-from samples import assert_same_trees
+from samples import KINDS, assert_same_trees, small
 
 Tree = treers.DecisionTreeRegressor
 
@@ -79,3 +82,64 @@ def test_intervals_are_categories():
     for cells in bins, bins.astype(str):
         assert_array_equal(model.predict(frame(cells)), [1, 2, 3])
     assert exported(model)(bins) == [1, 2, 3]
+
+
+@pytest.mark.parametrize(
+    ("convert", "advice"),
+    [(lambda X: dd.from_pandas(X, 1), r"X\.compute\(\)"), (nw.from_native, "convert it")],
+)
+def test_other_frames_are_not_matched_by_position(convert, advice):
+    X = pd.DataFrame({"age": [20, 60], "pay": [60, 20]})
+    model = Tree().fit(X, [0, 1])
+    with pytest.raises(TypeError, match=advice):
+        model.predict(convert(X[["pay", "age"]]))
+    with pytest.raises(TypeError, match=advice):
+        model.fit(convert(X), [0, 1])
+
+
+def two_columns():
+    X = pd.DataFrame(np.random.default_rng(0).integers(6, size=(200, 2)), columns=["a", "b"])
+    return X, ((X.a + X.b) % 3 == 0).to_numpy(int)
+
+
+@pytest.mark.parametrize("kind", [kind for kind in KINDS if hasattr(kind(), "monotonic_cst")])
+def test_constraints_in_a_series_are_read_by_name(kind):
+    X, y = two_columns()
+    expected = small(kind, monotonic_cst=[1, 0]).fit(X, y)
+    for signs in pd.Series({"b": 0, "a": 1}), pd.Series({"a": 1}), pd.Series([1, 0]):
+        assert_same_trees(small(kind, monotonic_cst=signs).fit(X, y), expected)
+
+
+@pytest.mark.parametrize("labelled", [dict, pd.Series])
+def test_masks_with_labels_are_read_by_name(labelled):
+    X, y = two_columns()
+    mask, kind = labelled({"b": False, "a": True}), treers.GradientBoostingRegressor
+    for given, plain in [
+        ({"categorical_features": mask}, {"categorical_features": ["a"]}),
+        ({"categorical_features": pd.Series(["a"], [1])}, {"categorical_features": ["a"]}),
+        ({"interaction_cst": [mask]}, {"interaction_cst": [["a"]]}),
+    ]:
+        assert_same_trees(small(kind, **given).fit(X, y), small(kind, **plain).fit(X, y))
+
+
+@pytest.mark.parametrize(
+    "parameters",
+    [
+        {"monotonic_cst": pd.Series({"a": 1, "c": 0})},
+        {"monotonic_cst": pd.Series([1, -1], ["a", "a"])},
+        {"monotonic_cst": {"a": 1, 0: -1}},
+        {"categorical_features": pd.Series({"b": 0, "a": 1})},
+        {"categorical_features": {"b": 0, "a": 1}},
+        {"interaction_cst": {("a",): ["b"]}},
+        {"class_weight": pd.Series({1: 2.0, 0: 1.0})},
+    ],
+    ids=lambda parameters: next(iter(parameters)),
+)
+def test_labels_that_cannot_be_followed_are_refused(parameters):
+    with pytest.raises(ValueError, match=next(iter(parameters))):
+        small(treers.GradientBoostingClassifier, **parameters).fit(*two_columns())
+
+
+def test_importances_in_a_series_are_drawn_by_name():
+    ax = treers.plot_importance(Tree().fit(*two_columns()), pd.Series({"b": 0.9, "a": 0.1}))
+    assert [label.get_text() for label in ax.get_yticklabels()] == ["b", "a"]
