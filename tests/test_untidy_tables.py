@@ -11,6 +11,7 @@ import pyarrow as pa
 import pyarrow.csv
 import pytest
 from numpy.testing import assert_array_equal
+from scipy import sparse
 
 import treers
 import treers.dask
@@ -143,3 +144,15 @@ def test_labels_that_cannot_be_followed_are_refused(parameters):
 def test_importances_in_a_series_are_drawn_by_name():
     ax = treers.plot_importance(Tree().fit(*two_columns()), pd.Series({"b": 0.9, "a": 0.1}))
     assert [label.get_text() for label in ax.get_yticklabels()] == ["b", "a"]
+
+
+@pytest.mark.parametrize("convert", [pd.DataFrame, np.array, sparse.csr_array])
+def test_a_blank_column_among_numbers_is_unused(convert):
+    model = Tree().fit(convert([[1.0, np.nan], [2.0, np.nan], [3.0, 5.0]]), [1, 2, 3], [1, 1, 0])
+    for later in [[1, "late"], [2, None]], convert([[1.0, 7.0], [2.0, -7.0]]):
+        assert_array_equal(model.predict(later), [1, 2])
+
+
+def test_a_blank_column_leaves_a_matrix_to_be_read_in_place():
+    X = np.array([[1.0, np.nan], [2.0, np.nan]])
+    assert Tree().fit(X, [1, 2])._read(X) is X

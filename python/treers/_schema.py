@@ -84,7 +84,10 @@ def _is_empty(column: Numbers | Coded, rows: Array | None) -> bool:
     chosen = slice(None) if rows is None else rows
     if isinstance(column, Coded):
         return bool((column.codes[chosen] < 0).all())
-    values = column.values[chosen]
+    return _all_missing(column.values[chosen])
+
+
+def _all_missing(values: Array) -> bool:
     return bool(np.isnan(values[:1]).all() and np.isnan(values).all())
 
 
@@ -117,6 +120,17 @@ def _find_gaps(table: Table) -> list[int]:
     return np.flatnonzero(np.isnan(table.min(axis=0))).tolist() if np.isnan(table.min()) else []
 
 
+def _find_blanks(table: Table, gaps: list[int]) -> list[int]:
+    """Find those of the columns with `gaps` that hold nothing else."""
+    if isinstance(table, tuple):
+        (rows, _), _, starts, _, values = table
+        full = (at for at in gaps if starts[at + 1] - starts[at] == rows)
+        return [at for at in full if _all_missing(values[starts[at] : starts[at + 1]])]
+    return [
+        at for at in gaps if _all_missing(table[at] if isinstance(table, list) else table[:, at])
+    ]
+
+
 def _choose(categorical: Any, table: Container) -> set[int]:
     """Find the positions of the columns that `categorical_features` names."""
     if categorical is None or isinstance(categorical, str):
@@ -139,6 +153,10 @@ class Schema:
     # Whether its rows had unequal weights.
     weighted: bool = False
 
+    def __post_init__(self) -> None:
+        # Whether numbers need no encoding to predict for. No model tests a column that was empty.
+        self._plain = all(feature.kind == EMPTY for feature in self.features.values())
+
     @classmethod
     def learn(
         cls, table: Container, categorical: Any, categories: Categories, rows: Array | None
@@ -146,20 +164,22 @@ class Schema:
         """Read the training table. Only `rows` count, if given."""
         table = table.select(table.names or [])
         chosen = _choose(categorical, table)
-        schema, columns = cls(table.shape[1], table.names, {}), {}
-        for at in sorted(chosen) if table.numeric() else range(schema.width):
-            label = column_label(schema.names, at)
+        width, names = table.shape[1], table.names
+        features, columns = {}, {}
+        for at in sorted(chosen) if table.numeric() else range(width):
+            label = column_label(names, at)
             column = read_column(table.column(at), label, at in chosen)
             feature = _learn_feature(column, at in chosen, categories, rows)
             columns[at] = feature.encode(column, label)
             if feature != PLAIN:
-                schema.features[at] = feature
-        for at, name in enumerate(schema.names or ()):
+                features[at] = feature
+        for at, name in enumerate(names or ()):
             if SAVED_INDEX.fullmatch(str(name)):
                 warn_if_row_labels(name, columns[at] if at in columns else table.column(at))
         cells = table.assemble(columns, rows, by_column=True)
-        schema.gaps = _find_gaps(cells)
-        return schema, cells
+        gaps = _find_gaps(cells)
+        features |= {at: Feature(EMPTY) for at in _find_blanks(cells, gaps)}
+        return cls(width, names, features, gaps), cells
 
     def check_categories(self, table: Container, categorical: Any) -> None:
         """Check that a warm start names as categories only the columns that already are."""
@@ -173,7 +193,7 @@ class Schema:
         """Read a table to predict for. A matrix of floats goes straight through."""
         if (
             type(X) is np.ndarray
-            and not self.features
+            and self._plain
             and X.ndim == 2
             and X.shape[1] == self.width
             and X.dtype in _FLOATS
@@ -190,8 +210,10 @@ class Schema:
                 f"X has {table.shape[1]} features, but {owner} is expecting {self.width} features "
                 "as input."
             )
-        columns = {}
-        for at in self.features if table.numeric() else range(self.width):
+        numeric, columns = table.numeric(), {}
+        if numeric and self._plain and not by_column:
+            return table.assemble({}, rows, by_column)
+        for at in self.features if numeric else range(self.width):
             feature, label = self.features.get(at, PLAIN), column_label(self.names, at)
             if feature.kind == EMPTY:
                 columns[at] = np.full(table.shape[0], np.nan)
