@@ -15,7 +15,7 @@ from scipy import sparse
 
 import treers
 import treers.dask
-from samples import KINDS, assert_same_trees, small
+from samples import KINDS, assert_same_trees, every_classifier, every_kind, small
 
 Tree = treers.DecisionTreeRegressor
 
@@ -156,3 +156,26 @@ def test_a_blank_column_among_numbers_is_unused(convert):
 def test_a_blank_column_leaves_a_matrix_to_be_read_in_place():
     X = np.array([[1.0, np.nan], [2.0, np.nan]])
     assert Tree().fit(X, [1, 2])._read(X) is X
+
+
+@every_kind
+def test_matching_by_position_is_pointed_out(kind):
+    X, y = two_columns()
+    named, unnamed = small(kind).fit(X, y), small(kind).fit(X.to_numpy(), y)
+    for rows in X.to_numpy(float), X.to_numpy().tolist(), sparse.csr_array(X.to_numpy()):
+        with pytest.warns(UserWarning, match=f"not have valid feature names, but {kind.__name__}"):
+            assert_array_equal(named.predict(rows), unnamed.predict(rows))
+    with pytest.warns(UserWarning, match=f"X has feature names, but {kind.__name__}"):
+        assert_array_equal(unnamed.predict(X), named.predict(X))
+    numbered = pd.DataFrame(X.to_numpy())
+    assert_array_equal(
+        small(kind).fit(numbered, y).predict(X.to_numpy()), unnamed.predict(numbered)
+    )
+
+
+@every_classifier
+def test_labels_that_are_mostly_distinct_are_pointed_out(kind):
+    X = np.arange(30.0)[:, None]
+    with pytest.warns(UserWarning, match="number of unique classes is greater than 50%"):
+        small(kind).fit(X, np.arange(30) % 16)
+    small(kind).fit(X, np.arange(30) % 15).score(X, np.arange(30))

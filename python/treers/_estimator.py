@@ -18,7 +18,7 @@ from ._core import Model
 from ._dataset import Aim, Dataset, HoldOut, read_dataset
 from ._parameters import COLUMNS, FLAG, NONE, SEED, one_of, parameter, whole
 from ._schema import Categories, Feature, Schema
-from ._target import read_labels
+from ._target import read_labels, warn_if_mostly_distinct
 from ._tree import Tree
 from ._values import Array, Floats
 
@@ -94,9 +94,8 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
         stale = self._own_names()
         state = {name: value for name, value in vars(self).items() if name not in stale}
         state.update(fitted.attributes, _state=fitted, n_features_in_=fitted.schema.width)
-        names = fitted.schema.names
-        if names and all(isinstance(name, str) for name in names):
-            state["feature_names_in_"] = np.array(names, object)
+        if fitted.schema.has_feature_names:
+            state["feature_names_in_"] = np.array(fitted.schema.names, object)
         self._state: Fitted
         self.__dict__ = state
         return self
@@ -247,6 +246,12 @@ def accuracy(y: Any, predicted: Array, sample_weight: Any) -> float:
 class Classifying(ClassifierMixin, Estimator):  # type: ignore[misc]
     classes_: Array
     n_classes_: int
+
+    def _read_dataset(self, *arguments: Any, **settings: Any) -> Dataset:
+        data = super()._read_dataset(*arguments, **settings)
+        held_out = len(data.held_out.target) if data.held_out else 0
+        warn_if_mostly_distinct(data.classes, len(data.target) + held_out)
+        return data
 
     def predict(self, X: Any) -> Array:
         """Return the class of each row: the likeliest, or for C5.0 with costs the cheapest."""

@@ -1,6 +1,7 @@
 """The one table reader: what a fit learns about its columns, and how tables become floats."""
 
 import re
+import warnings
 from dataclasses import dataclass, field
 from enum import Enum, auto
 from typing import Any
@@ -14,6 +15,9 @@ from ._selection import choose
 from ._values import EMPTY, NUMBER, TEXT, Array, Level, factorize, is_long
 
 _FLOATS = (np.dtype(np.float64), np.dtype(np.float32))
+# In scikit-learn's words, so that a filter for its warnings serves for these.
+_LACKS_NAMES = "X does not have valid feature names, but {} was fitted with feature names"
+_HAS_NAMES = "X has feature names, but {} was fitted without feature names"
 
 
 class Categories(Enum):
@@ -138,6 +142,11 @@ def _choose(categorical: Any, table: Container) -> set[int]:
     return set(choose(categorical, table.names, table.shape[1], "categorical_features"))
 
 
+def _are_feature_names(names: list[Level] | None) -> bool:
+    """Say whether scikit-learn would count them as names: it takes only text."""
+    return bool(names) and all(isinstance(name, str) for name in names or ())
+
+
 def column_label(names: list[Level] | None, at: int) -> str:
     return f"column {at if names is None else names[at]!r}"
 
@@ -156,6 +165,7 @@ class Schema:
     def __post_init__(self) -> None:
         # Whether numbers need no encoding to predict for. No model tests a column that was empty.
         self._plain = all(feature.kind == EMPTY for feature in self.features.values())
+        self.has_feature_names = _are_feature_names(self.names)
 
     @classmethod
     def learn(
@@ -199,8 +209,15 @@ class Schema:
             and X.dtype in _FLOATS
             and X.flags.aligned
         ):
+            if self.has_feature_names:
+                warnings.warn(_LACKS_NAMES.format(type(owner).__name__), stacklevel=3)
             return X
-        return self.encode(open_container(X), type(owner).__name__, None, by_column=False)
+        table, name = open_container(X), type(owner).__name__
+        if self.has_feature_names and table.names is None:
+            warnings.warn(_LACKS_NAMES.format(name), stacklevel=3)
+        elif self.names is None and _are_feature_names(table.names):
+            warnings.warn(_HAS_NAMES.format(name), stacklevel=3)
+        return self.encode(table, name, None, by_column=False)
 
     def encode(self, table: Container, owner: str, rows: Array | None, by_column: bool) -> Table:
         if self.names is not None:

@@ -96,6 +96,16 @@ def read_labels(y: Any, name: str, rows: int) -> tuple[Array, Array]:
     return np.argsort(order).astype(np.uint32)[codes], classes
 
 
+def warn_if_mostly_distinct(classes: Array | None, rows: int) -> None:
+    """Give scikit-learn's warning for labels that are more likely values than classes."""
+    if classes is not None and rows > 20 and len(classes) > round(rows / 2):
+        warnings.warn(
+            "The number of unique classes is greater than 50% of the number of samples. `y` could "
+            "represent a regression problem, not a classification problem.",
+            stacklevel=4,
+        )
+
+
 def _unbox(cells: list[Any], column: Coded) -> Array:
     array = np.array(cells)
     return column.lookup(column.levels) if array.dtype == object else array

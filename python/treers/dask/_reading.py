@@ -14,7 +14,7 @@ from .._containers import Container, open_container
 from .._dataset import Aim, Dataset, read_target
 from .._indexes import is_shuffled
 from .._schema import PLAIN, Categories, Feature, Schema, column_label
-from .._target import exact_sum, read_labels, relative, weigh_classes
+from .._target import exact_sum, read_labels, relative, warn_if_mostly_distinct, weigh_classes
 from .._values import EMPTY, Array, Floats
 from ._cluster import gather, opaque
 from ._partitions import Partition
@@ -159,6 +159,8 @@ def read(client: Any, estimator: Any, parts: list[Partition], training: Reader |
     tasks = [dask.delayed(_summarise_table)(opaque(reader), categorical, *part) for part in parts]
     schemas, sums, lengths, fingerprints = zip(*gather(client, tasks), strict=True)
     _require_same([*lengths] == [*filter(None, sizes)])
+    if not training:
+        warn_if_mostly_distinct(reader.classes, sum(sizes))
     reader.mean = sum(sums) / (sum(sizes) << 64)
     reader.schema = training.schema if training else _merge(list(schemas), reader.top is not None)
     marked = [(own, *part) for own, part in zip(fingerprints, parts, strict=True)]
