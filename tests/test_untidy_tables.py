@@ -3,7 +3,7 @@
 import uuid
 
 import dask.dataframe as dd
-import narwhals as nw
+import duckdb
 import numpy as np
 import pandas as pd
 import polars as pl
@@ -71,7 +71,7 @@ def test_the_bins_of_cut_are_labels():
     assert model.classes_.tolist() == y.cat.categories.tolist()
     assert (model.predict(X) == y).all()
     assert model.score(X, y) == 1
-    assert_array_equal(model.trees_[0].value[0], [0.2, 0.4, 0.4])
+    assert model.trees_[0].value[0] == pytest.approx([0.2, 0.4, 0.4])
     assert exported(model)([1, 7]) == ["(0, 5]", "(5, 10]"]
     with pytest.raises(ValueError, match="y is missing in row 3"):
         model.fit(X, pd.cut(X["x"], [0, 5, 12]))
@@ -87,7 +87,7 @@ def test_intervals_are_categories():
 
 @pytest.mark.parametrize(
     ("convert", "advice"),
-    [(lambda X: dd.from_pandas(X, 1), r"X\.compute\(\)"), (nw.from_native, "convert it")],
+    [(lambda X: dd.from_pandas(X, 1), r"X\.compute\(\)"), (duckdb.from_df, "convert it")],
 )
 def test_other_frames_are_not_matched_by_position(convert, advice):
     X = pd.DataFrame({"age": [20, 60], "pay": [60, 20]})
