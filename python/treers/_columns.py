@@ -47,6 +47,17 @@ class Coded(NamedTuple):
         cells: Array = np.append(np.asarray(values, np.float64), np.nan)[self.codes]
         return cells
 
+    def within(self, rows: Array | None) -> "Coded":
+        """Keep only the levels that `rows` hold, if given. Other levels become missing."""
+        held = np.zeros(len(self.levels) + 1, bool)
+        held[self.codes if rows is None else self.codes[rows]] = True
+        kept = np.flatnonzero(held[:-1])
+        if len(kept) == len(self.levels):
+            return self
+        positions = np.full(len(held), -1)
+        positions[kept] = np.arange(len(kept))
+        return self._replace(codes=positions[self.codes], levels=[self.levels[at] for at in kept])
+
 
 def read_column(source: Any, label: str, as_category: bool) -> Numbers | Coded:
     """Read an array or a series. With `as_category`, integers are coded, to keep every digit."""

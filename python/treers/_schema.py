@@ -2,17 +2,20 @@
 
 import re
 import warnings
-from dataclasses import dataclass, field
+from collections.abc import Collection
+from dataclasses import dataclass, field, replace
 from enum import Enum, auto
-from typing import Any
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 
 from ._columns import Coded, Numbers, read_column
 from ._containers import Container, Table, open_container
+from ._dates import NO_DATE, dates_if_all_are, read_dates
 from ._indexes import SAVED_INDEX, warn_if_row_labels
 from ._selection import choose
-from ._values import EMPTY, NUMBER, TEXT, Array, Level, factorize, is_long
+from ._text import kind_of_text
+from ._values import DATE, EMPTY, NUMBER, TEXT, ZONED_DATE, Array, Level, factorize, is_long
 
 _FLOATS = (np.dtype(np.float64), np.dtype(np.float32))
 # In scikit-learn's words, so that a filter for its warnings serves for these.
@@ -43,9 +46,12 @@ class Feature:
         self._codes = {level: code for code, level in enumerate(self.levels or ())}
         self._long = self.kind == NUMBER and any(map(is_long, self._codes))
 
-    def encode(self, column: Numbers | Coded, label: str) -> Array:
+    def encode(self, column: Numbers | Coded, label: str, rows: Array | None) -> Array:
+        """Give the core's numbers for a column. Only `rows` need be valid, if given."""
+        if self.kind in (DATE, ZONED_DATE) and isinstance(column, Coded) and column.kind == TEXT:
+            column = read_dates(column.within(rows), label)
         cells = column.values if isinstance(column, Numbers) else column.codes
-        if self.kind == EMPTY or (column.kind != self.kind and _is_empty(column, None)):
+        if self.kind == EMPTY or (column.kind != self.kind and _is_empty(column, rows)):
             return np.full(len(cells), np.nan)
         if column.kind != self.kind:
             raise ValueError(
@@ -108,9 +114,7 @@ def _learn_feature(
         return Feature(column.kind, column.levels, ordered and column.ordered)
     if column.ordered:
         return Feature(column.kind, column.levels, ordered=True)
-    seen = np.zeros(len(column.levels) + 1, bool)
-    seen[column.codes if rows is None else column.codes[rows]] = True
-    return Feature(column.kind, sorted(column.levels[at] for at in np.flatnonzero(seen[:-1])))
+    return Feature(column.kind, sorted(column.within(rows).levels))
 
 
 def _find_gaps(table: Table) -> list[int]:
@@ -172,24 +176,8 @@ class Schema:
         cls, table: Container, categorical: Any, categories: Categories, rows: Array | None
     ) -> tuple["Schema", Table]:
         """Read the training table. Only `rows` count, if given."""
-        table = table.select(table.names or [])
-        chosen = _choose(categorical, table)
-        width, names = table.shape[1], table.names
-        features, columns = {}, {}
-        for at in sorted(chosen) if table.numeric() else range(width):
-            label = column_label(names, at)
-            column = read_column(table.column(at), label, at in chosen)
-            feature = _learn_feature(column, at in chosen, categories, rows)
-            columns[at] = feature.encode(column, label)
-            if feature != PLAIN:
-                features[at] = feature
-        for at, name in enumerate(names or ()):
-            if SAVED_INDEX.fullmatch(str(name)):
-                warn_if_row_labels(name, columns[at] if at in columns else table.column(at))
-        cells = table.assemble(columns, rows, by_column=True)
-        gaps = _find_gaps(cells)
-        features |= {at: Feature(EMPTY) for at in _find_blanks(cells, gaps)}
-        return cls(width, names, features, gaps), cells
+        found, cells = survey(table, categorical, categories, rows)
+        return found.conclude(), cells
 
     def check_categories(self, table: Container, categorical: Any) -> None:
         """Check that a warm start names as categories only the columns that already are."""
@@ -236,7 +224,7 @@ class Schema:
                 columns[at] = np.full(table.shape[0], np.nan)
             else:
                 column = read_column(table.column(at), label, feature.levels is not None)
-                columns[at] = feature.encode(column, label)
+                columns[at] = feature.encode(column, label, rows)
         return table.assemble(columns, rows, by_column)
 
     def level_counts(self) -> list[int | None]:
@@ -246,3 +234,59 @@ class Schema:
             if feature.levels is not None and not feature.ordered:
                 counts[at] = len(feature.levels)
         return counts
+
+
+class Survey(NamedTuple):
+    """What some rows show. Conclusions wait until those of all a table's partitions are merged."""
+
+    schema: Schema
+    rows: int
+    # The columns of text that nothing declares to be categories.
+    undeclared: set[int]
+
+    def conclude(self) -> Schema:
+        """Tell categories from dates and numbers in text."""
+        features, gaps = dict(self.schema.features), set(self.schema.gaps)
+        for at in sorted(self.undeclared):
+            levels, label = (
+                cast(list[str], features[at].levels),
+                column_label(self.schema.names, at),
+            )
+            if (kind := kind_of_text(levels, self.rows, label)) != TEXT:
+                features[at] = Feature(kind)
+                if any(level.strip() in NO_DATE for level in levels):
+                    gaps.add(at)
+        return replace(self.schema, features=features, gaps=sorted(gaps))
+
+
+def survey(
+    table: Container,
+    categorical: Any,
+    categories: Categories,
+    rows: Array | None,
+    unparsed: Collection[int] = (),
+) -> tuple[Survey, Table]:
+    """Read training `rows`. Text that is all ISO dates is parsed, unless it is in `unparsed`."""
+    table = table.select(table.names or [])
+    chosen, width, names = _choose(categorical, table), table.shape[1], table.names
+    features, columns, undeclared = {}, {}, set()
+    for at in sorted(chosen) if table.numeric() else range(width):
+        label = column_label(names, at)
+        column = read_column(table.column(at), label, at in chosen)
+        declared = at in chosen or (isinstance(column, Coded) and column.declared)
+        if isinstance(column, Coded) and column.kind == TEXT and not (declared or at in unparsed):
+            column = dates_if_all_are(column, rows)
+        feature = _learn_feature(column, at in chosen, categories, rows)
+        columns[at] = feature.encode(column, label, rows)
+        if feature != PLAIN:
+            features[at] = feature
+        if feature.kind == TEXT and not declared:
+            undeclared.add(at)
+    for at, name in enumerate(names or ()):
+        if SAVED_INDEX.fullmatch(str(name)):
+            warn_if_row_labels(name, columns[at] if at in columns else table.column(at))
+    cells = table.assemble(columns, rows, by_column=True)
+    gaps = _find_gaps(cells)
+    features |= {at: Feature(EMPTY) for at in _find_blanks(cells, gaps)}
+    count = table.shape[0] if rows is None else len(rows)
+    return Survey(Schema(width, names, features, gaps), count, undeclared), cells

@@ -4,8 +4,9 @@ import math
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
+from .._dates import ISO_DATE, NO_DATE
 from .._tree import Tree
-from .._values import TEXT, is_interval
+from .._values import DATE, TEXT, ZONED_DATE, is_interval
 from .conditions import Column
 from .formula import formula
 from .language import Language, nesting_of
@@ -37,7 +38,8 @@ def _number(value):
     if isinstance(value, datetime.datetime):
         value -= datetime.datetime(1970, 1, 1, tzinfo=value.tzinfo and datetime.timezone.utc)
     if isinstance(value, datetime.timedelta):
-        return value.days * 86400 + value.seconds + value.microseconds / 1e6
+        nanoseconds = 1000 * value.microseconds + getattr(value, "nanoseconds", 0)
+        return value.days * 86400 + value.seconds + nanoseconds / 1e9
     return float(value)
 
 
@@ -64,13 +66,38 @@ def _median(values, weights):
     return value
 '''
 
+_DATES = f'''import re
+
+_ISO_DATE = re.compile({ISO_DATE!r}, re.ASCII)
+
+
+def _date(value, zoned):
+    """Take a date, or its ISO text. That has a time zone if, and only if, training's dates had."""
+    if not isinstance(value, (str, bytes)):
+        return _number(value)
+    text = _text(value).strip()
+    if text in {NO_DATE!r}:
+        return nan
+    found = _ISO_DATE.fullmatch(text)
+    if not found or bool(found["zone"]) != zoned:
+        kind = "with" if zoned else "without"
+        raise ValueError(f"expected an ISO date {{kind}} a time zone, not {{value!r}}")
+    fields = "year", "month", "day", "hour", "minute", "second"
+    try:
+        local = datetime.datetime(*(int(found[field] or 0) for field in fields))
+        zone = datetime.time(int(found["zone_hour"] or 0), int(found["zone_minute"] or 0))
+    except ValueError as error:
+        raise ValueError(f"{{value!r}} is not a valid date: {{error}}") from None
+    offset = -_number(zone) if found["sign"] == "-" else _number(zone)
+    return _number(local) - offset + float("0." + (found["fraction"] or "0"))'''
+
 
 def to_python(model: Any, *, feature_names: Sequence[str] | None = None) -> str:
     """Return the source of a module with `predict(row)`, where a row is a dict by column name.
 
     A classifier's also has `predict_proba(row)`, a list in the order of its `CLASSES`. Several
     targets come as a list. Columns without names are `x0`, `x1` and so on, unless `feature_names`
-    gives some.
+    gives some. A date may be ISO text.
 
     >>> from treers import DecisionTreeClassifier
     >>> module = {}
@@ -113,13 +140,18 @@ class _Python(Language):
 
     def reader(self) -> str:
         def read(column: Column) -> str:
-            convert = (
-                "_number" if column.levels is None else "_text" if column.kind == TEXT else "_level"
-            )
-            return f"        {column.name!a}: {convert}(row[{column.name!a}]),"
+            cell = f"row[{column.name!a}]"
+            if column.kind in (DATE, ZONED_DATE):
+                return f"_date({cell}, zoned={column.kind == ZONED_DATE})"
+            if column.levels is None:
+                return f"_number({cell})"
+            return f"_text({cell})" if column.kind == TEXT else f"_level({cell})"
 
         columns = sorted(self._columns, key=lambda column: column.position)
-        return "\n".join(["def _read(row):", "    return {", *map(read, columns), "    }"])
+        items = [f"        {column.name!a}: {read(column)}," for column in columns]
+        reader = "\n".join(["def _read(row):", "    return {", *items, "    }"])
+        dated = any(column.kind in (DATE, ZONED_DATE) for column in columns)
+        return f"{_DATES}\n\n\n{reader}" if dated else reader
 
     def number(self, value: float) -> str:
         return repr(float(value))

@@ -3,7 +3,7 @@
 They come out as they do from the whole table on one machine, however it is partitioned.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
@@ -13,9 +13,9 @@ import numpy as np
 from .._containers import Container, open_container
 from .._dataset import Aim, Dataset, read_target
 from .._indexes import is_shuffled
-from .._schema import PLAIN, Categories, Feature, Schema, column_label
+from .._schema import PLAIN, Categories, Feature, Schema, Survey, column_label, survey
 from .._target import exact_sum, read_labels, relative, warn_if_mostly_distinct, weigh_classes
-from .._values import EMPTY, Array, Floats
+from .._values import DATE, EMPTY, ZONED_DATE, Array, Floats
 from ._cluster import gather, opaque
 from ._partitions import Partition
 
@@ -107,16 +107,17 @@ def _summarise_targets(reader: Reader, number: int, y: Any, weights: Any) -> Tar
 
 
 def _summarise_table(
-    reader: Reader, categorical: Any, *part: Any
-) -> tuple[Schema | None, int, int, int]:
+    reader: Reader, settings: tuple[Any, set[int]], *part: Any
+) -> tuple[Survey | None, int, int, int]:
     data, container = reader.weighed(*part)
-    schema = (
+    categorical, unparsed = settings
+    found = (
         None
         if reader.suffix
-        else Schema.learn(container, categorical, Categories.OBSERVED, data.kept)[0]
+        else survey(container, categorical, Categories.OBSERVED, data.kept, unparsed)[0]
     )
     weight = 0 if data.weights is None else exact_sum(data.weights)
-    return schema, weight, len(data.target), data.fingerprint()
+    return found, weight, len(data.target), data.fingerprint()
 
 
 def read(client: Any, estimator: Any, parts: list[Partition], training: Reader | None) -> Rows:
@@ -155,19 +156,36 @@ def read(client: Any, estimator: Any, parts: list[Partition], training: Reader |
     sizes = np.bincount(owners, summary.counts * kept).astype(int).tolist()
     parts = [part for (part, _), size in zip(found, sizes, strict=True) if size]
 
-    categorical = opaque(estimator.categorical_features)
-    tasks = [dask.delayed(_summarise_table)(opaque(reader), categorical, *part) for part in parts]
-    schemas, sums, lengths, fingerprints = zip(*gather(client, tasks), strict=True)
+    def summarise_tables(unparsed: set[int]) -> Any:
+        settings = opaque((estimator.categorical_features, unparsed))
+        tasks = [dask.delayed(_summarise_table)(opaque(reader), settings, *part) for part in parts]
+        return zip(*gather(client, tasks), strict=True)
+
+    surveys, sums, lengths, fingerprints = summarise_tables(set())
+    if not training and (disputed := _disputed(surveys)):
+        surveys, sums, lengths, fingerprints = summarise_tables(disputed)
     _require_same([*lengths] == [*filter(None, sizes)])
     if not training:
         warn_if_mostly_distinct(reader.classes, sum(sizes))
     reader.mean = sum(sums) / (sum(sizes) << 64)
-    reader.schema = training.schema if training else _merge(list(schemas), reader.top is not None)
+    reader.schema = (
+        training.schema if training else _merge(surveys, reader.top is not None).conclude()
+    )
     marked = [(own, *part) for own, part in zip(fingerprints, parts, strict=True)]
     return Rows(reader, marked, [*lengths], bool(np.any(summary.any_nonzero)))
 
 
-def _merge(schemas: list[Schema], weighted: bool) -> Schema:
+def _disputed(surveys: Sequence[Survey]) -> set[int]:
+    """Find the columns that are text in some partitions, and were parsed as dates in others."""
+    return {
+        at
+        for at in set().union(*(each.undeclared for each in surveys))
+        if any(each.schema.features.get(at, PLAIN).kind in (DATE, ZONED_DATE) for each in surveys)
+    }
+
+
+def _merge(surveys: Sequence[Survey], weighted: bool) -> Survey:
+    schemas = [each.schema for each in surveys]
     first = schemas[0]
     features: dict[int, Feature] = {}
     if any((each.width, each.names) != (first.width, first.names) for each in schemas):
@@ -179,7 +197,11 @@ def _merge(schemas: list[Schema], weighted: bool) -> Schema:
         )
         features |= {} if feature == PLAIN else {at: feature}
     gaps = sorted({at for each in schemas for at in each.gaps})
-    return Schema(first.width, first.names, features, gaps, weighted)
+    return Survey(
+        Schema(first.width, first.names, features, gaps, weighted),
+        sum(each.rows for each in surveys),
+        set().union(*(each.undeclared for each in surveys)),
+    )
 
 
 def _merge_features(features: list[Feature], label: str) -> Feature:
