@@ -182,15 +182,6 @@ def test_what_is_no_table_is_named():
                 Tree().fit(X, Y)
 
 
-def test_a_saved_index_is_pointed_out():
-    X = frame(Y).iloc[[2, 0, 1, 3]]
-    text = X.to_csv().encode()
-    for table in pd.read_csv(io.BytesIO(text)), pl.read_csv(text), pa.table(X):
-        with pytest.warns(UserWarning, match="looks like a saved index"):
-            Tree().fit(table, Y)
-    Tree().fit(X.assign(**{"Unnamed: 0": np.nan, "": [1, 1, 2, 2]}), Y)
-
-
 @pytest.mark.parametrize(
     "index",
     [range(4), list("abcd"), [1, "a", 2, "b"], pd.MultiIndex.from_product([["a", "b"], [1, 2]])],

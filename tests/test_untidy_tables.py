@@ -1,5 +1,7 @@
 """Untidy tables are read as their owners meant, or refused with the cause."""
 
+import io
+import pickle
 import re
 import uuid
 
@@ -418,6 +420,8 @@ PARTITIONED = {
     "amounts": frame([str(amount) for amount in AMOUNTS]),
     "numbers after a code": frame(["A7", *map(str, range(100))]),
     "hours": frame([str(hour % 24) for hour in range(120)]),
+    "a saved index": pd.DataFrame({"Unnamed: 0": range(120), "x": np.arange(120) // 50}),
+    "no heading": pd.DataFrame({"Unnamed: 0": np.arange(120) % 40, "x": 1}),
 }
 
 
@@ -428,3 +432,66 @@ def test_partitions_are_read_as_the_whole_table(client, X):
     starts = [0, 1, 10, 30]
     away = outcome(lambda: treers.dask.fit(clone(model), cut(X, starts), cut(y, starts), client))
     assert away == outcome(lambda: model.fit(X, y))
+
+
+def sorted_by_target():
+    X, _ = two_columns()
+    y = np.sort(np.random.default_rng(0).normal(size=len(X)))
+    return X, y
+
+
+@every_kind
+def test_a_saved_index_is_unused_and_not_needed(kind):
+    X, y = sorted_by_target()
+    saved = pd.read_csv(io.StringIO(X.to_csv()))
+    model = small(kind).fit(saved, target_for(kind, y))
+    assert model.feature_importances_[0] == 0
+    model = pickle.loads(pickle.dumps(model))
+    for table in X, X[["b", "a"]], saved.assign(**{"Unnamed: 0": "other"}):
+        assert_array_equal(model.predict_raw(table), model.predict_raw(saved))
+
+
+SAVED = {
+    "Polars": lambda X: pl.read_csv(X.to_csv().encode()),
+    "Arrow": lambda X: pa.csv.read_csv(io.BytesIO(X.to_csv().encode())),
+    "Parquet": lambda X: pa.table(X.set_axis(np.arange(len(X)) // 50)),
+    "twice": lambda X: pd.read_csv(io.StringIO(pd.read_csv(io.StringIO(X.to_csv())).to_csv())),
+    "names": lambda X: pd.read_csv(io.StringIO(X.rename("row {}".format).to_csv())),
+    "dates": lambda X: pd.read_csv(
+        io.StringIO(X.set_axis(pd.date_range("2024", periods=len(X))).to_csv())
+    ),
+}
+
+
+@pytest.mark.parametrize("save", SAVED.values(), ids=SAVED)
+def test_any_saved_index_gives_the_model_of_the_bare_table(save):
+    X, y = sorted_by_target()
+    model, expected = Tree().fit(save(X), y), Tree().fit(X, y)
+    assert_array_equal(model.predict(X), expected.predict(X))
+    with pytest.warns(UserWarning, match="feature names"):
+        assert_array_equal(model.predict(X.to_numpy()), expected.predict(X))
+    with pytest.raises(ValueError, match=r"lacks.*\['b'\]"):
+        model.predict(X[["a"]])
+
+
+def test_the_repeated_index_of_joined_files_is_unused_with_a_warning():
+    X, y = sorted_by_target()
+    joined = pd.concat([pd.read_csv(io.StringIO(X.to_csv()))] * 3)
+    with pytest.warns(UserWarning, match="'Unnamed: 0' is taken for a saved index"):
+        assert Tree().fit(joined, np.tile(y, 3)).feature_importances_[0] == 0
+
+
+@pytest.mark.parametrize("name", ["Unnamed: 0", ""])
+@pytest.mark.parametrize("cells", [AMOUNTS, [1, 2, 3] * 40, [None, *range(119)], ["a", "b"] * 60])
+def test_a_column_without_a_heading_is_no_index(name, cells):
+    X = pd.DataFrame({name: cells, "x": 0})
+    assert Tree().fit(X, pd.factorize(X[name])[0]).feature_importances_[0] == 1
+
+
+def test_a_warm_start_needs_no_saved_index():
+    X, y = sorted_by_target()
+    saved = pd.read_csv(io.StringIO(X.to_csv()))
+    model = small(treers.RandomForestRegressor, categorical_features=["b"], warm_start=True)
+    expected = clone(model).fit(saved, y)
+    model.set_params(n_estimators=4).fit(saved, y).set_params(n_estimators=8).fit(X, y)
+    assert_same_trees(model, expected)

@@ -151,6 +151,22 @@ class SparseMatrix(Container):
         )
 
 
+class Padded(Container):
+    """A table whose columns go to `positions` among `names`. The other columns are blank."""
+
+    def __init__(self, table: Container, positions: list[int], names: list[Level]) -> None:
+        self.table, self.names, self.shape = table, names, (table.shape[0], len(names))
+        self.sources = {at: source for source, at in enumerate(positions)}
+
+    def column(self, at: int) -> Any:
+        if at in self.sources:
+            return self.table.column(self.sources[at])
+        return np.full(self.shape[0], np.nan)
+
+    def numeric(self) -> bool:
+        return False
+
+
 def open_container(X: Any) -> Container:
     if sparse.issparse(X):
         return SparseMatrix(X)

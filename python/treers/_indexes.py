@@ -4,17 +4,10 @@ They are not errors, since the tables may be right. Resetting the index of one s
 looks just like shuffling only one, and scikit-learn's permutation test shuffles `y` on purpose.
 """
 
-import re
 import warnings
 from typing import Any
 
 import narwhals.stable.v2 as nw
-import numpy as np
-
-from ._values import Array, Level
-
-# What pandas calls an index column that it reads back, what Arrow calls one, and what Polars does.
-SAVED_INDEX = re.compile(r"Unnamed: 0(\.\d+)?|__index_level_\d+__|")
 
 
 def warn_if_shuffled(arguments: dict[str, Any]) -> None:
@@ -42,13 +35,3 @@ def is_shuffled(first: Any, second: Any) -> bool:
         return False
     # The same labels in the same order are unequal if their dtypes differ.
     return not first.astype(object).equals(second.astype(object))
-
-
-def warn_if_row_labels(name: Level, values: Array) -> None:
-    """Warn if a column named like an index labels the rows, as trees would learn their order."""
-    if len(np.unique(values)) == len(values) > 1:
-        warnings.warn(
-            f"column {name!r} looks like a saved index, but is used as a feature. Drop it, or "
-            "rename it to keep it.",
-            stacklevel=2,
-        )

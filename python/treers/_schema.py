@@ -10,9 +10,9 @@ from typing import Any, NamedTuple, cast
 import numpy as np
 
 from ._columns import Coded, Numbers, read_column
-from ._containers import Container, Table, open_container
+from ._containers import Container, Padded, Table, open_container
 from ._dates import NO_DATE, dates_if_all_are, read_dates
-from ._indexes import SAVED_INDEX, warn_if_row_labels
+from ._saved_index import Labels, candidates, is_saved_index
 from ._selection import choose
 from ._text import kind_of_text
 from ._values import DATE, EMPTY, NUMBER, TEXT, ZONED_DATE, Array, Level, factorize, is_long
@@ -169,6 +169,10 @@ class Schema:
     def __post_init__(self) -> None:
         # Whether numbers need no encoding to predict for. No model tests a column that was empty.
         self._plain = all(feature.kind == EMPTY for feature in self.features.values())
+        # The columns that a table to predict for may lack.
+        self._indexes = [
+            at for at in candidates(self.names) if self.features.get(at, PLAIN).kind == EMPTY
+        ]
         self.has_feature_names = _are_feature_names(self.names)
 
     @classmethod
@@ -177,11 +181,15 @@ class Schema:
     ) -> tuple["Schema", Table]:
         """Read the training table. Only `rows` count, if given."""
         found, cells = survey(table, categorical, categories, rows)
-        return found.conclude(), cells
+        schema = found.conclude()
+        for at in schema._indexes:
+            # A table is a list of columns once any of them has been read on its own.
+            cast(list[Array], cells)[at] = np.full(found.rows, np.nan)
+        return schema, cells
 
     def check_categories(self, table: Container, categorical: Any) -> None:
         """Check that a warm start names as categories only the columns that already are."""
-        for at in sorted(_choose(categorical, table.select(self.names or table.names or []))):
+        for at in sorted(_choose(categorical, self._align(table))):
             feature = self.features.get(at, PLAIN)
             if feature.levels is None and feature.kind != EMPTY:
                 label = column_label(self.names, at)
@@ -207,9 +215,18 @@ class Schema:
             warnings.warn(_HAS_NAMES.format(name), stacklevel=3)
         return self.encode(table, name, None, by_column=False)
 
+    def _align(self, table: Container) -> Container:
+        """Put a frame's columns in training's order. A saved index need not be among them."""
+        if self.names is None:
+            return table
+        if not self._indexes or (table.names is None and table.shape[1] == self.width):
+            return table.select(self.names)
+        needed = [at for at in range(self.width) if at not in self._indexes]
+        table = table.select([self.names[at] for at in needed])
+        return Padded(table, needed, self.names) if table.shape[1] == len(needed) else table
+
     def encode(self, table: Container, owner: str, rows: Array | None, by_column: bool) -> Table:
-        if self.names is not None:
-            table = table.select(self.names)
+        table = self._align(table)
         if table.shape[1] != self.width:
             raise ValueError(
                 f"X has {table.shape[1]} features, but {owner} is expecting {self.width} features "
@@ -243,11 +260,18 @@ class Survey(NamedTuple):
     rows: int
     # The columns of text that nothing declares to be categories.
     undeclared: set[int]
+    # The values of the columns that are named as a saved index is.
+    labels: dict[int, Labels]
 
     def conclude(self) -> Schema:
-        """Tell categories from dates and numbers in text."""
-        features, gaps = dict(self.schema.features), set(self.schema.gaps)
-        for at in sorted(self.undeclared):
+        """Set saved indexes aside, and tell categories from dates and numbers in text."""
+        names = self.schema.names or []
+        indexes = {
+            at for at, own in self.labels.items() if is_saved_index(names[at], own, self.rows)
+        }
+        features = self.schema.features | {at: Feature(EMPTY) for at in indexes}
+        gaps = set(self.schema.gaps)
+        for at in sorted(self.undeclared - indexes):
             levels, label = (
                 cast(list[str], features[at].levels),
                 column_label(self.schema.names, at),
@@ -269,8 +293,9 @@ def survey(
     """Read training `rows`. Text that is all ISO dates is parsed, unless it is in `unparsed`."""
     table = table.select(table.names or [])
     chosen, width, names = _choose(categorical, table), table.shape[1], table.names
-    features, columns, undeclared = {}, {}, set()
-    for at in sorted(chosen) if table.numeric() else range(width):
+    count, suspects = table.shape[0] if rows is None else len(rows), set(candidates(names))
+    features, columns, undeclared, labels = {}, {}, set(), {}
+    for at in sorted(chosen | suspects) if table.numeric() else range(width):
         label = column_label(names, at)
         column = read_column(table.column(at), label, at in chosen)
         declared = at in chosen or (isinstance(column, Coded) and column.declared)
@@ -282,11 +307,10 @@ def survey(
             features[at] = feature
         if feature.kind == TEXT and not declared:
             undeclared.add(at)
-    for at, name in enumerate(names or ()):
-        if SAVED_INDEX.fullmatch(str(name)):
-            warn_if_row_labels(name, columns[at] if at in columns else table.column(at))
+        if at in suspects and at not in chosen:
+            own = columns[at] if rows is None else columns[at][rows]
+            labels[at] = Labels.of(own, feature.kind, feature.levels)
     cells = table.assemble(columns, rows, by_column=True)
     gaps = _find_gaps(cells)
     features |= {at: Feature(EMPTY) for at in _find_blanks(cells, gaps)}
-    count = table.shape[0] if rows is None else len(rows)
-    return Survey(Schema(width, names, features, gaps), count, undeclared), cells
+    return Survey(Schema(width, names, features, gaps), count, undeclared, labels), cells

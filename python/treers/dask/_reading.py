@@ -13,6 +13,7 @@ import numpy as np
 from .._containers import Container, open_container
 from .._dataset import Aim, Dataset, read_target
 from .._indexes import is_shuffled
+from .._saved_index import Labels
 from .._schema import PLAIN, Categories, Feature, Schema, Survey, column_label, survey
 from .._target import exact_sum, read_labels, relative, warn_if_mostly_distinct, weigh_classes
 from .._values import DATE, EMPTY, ZONED_DATE, Array, Floats
@@ -201,6 +202,7 @@ def _merge(surveys: Sequence[Survey], weighted: bool) -> Survey:
         Schema(first.width, first.names, features, gaps, weighted),
         sum(each.rows for each in surveys),
         set().union(*(each.undeclared for each in surveys)),
+        {at: Labels.merged([each.labels[at] for each in surveys]) for at in surveys[0].labels},
     )
 
 
