@@ -495,3 +495,57 @@ def test_a_warm_start_needs_no_saved_index():
     expected = clone(model).fit(saved, y)
     model.set_params(n_estimators=4).fit(saved, y).set_params(n_estimators=8).fit(X, y)
     assert_same_trees(model, expected)
+
+
+def tiers(convert):
+    y = [100, 10, 10, 10] * 10
+    return Tree().fit(convert(["gold", "café", "7", "tin can"] * 10), y)
+
+
+@every_container
+@pytest.mark.parametrize(
+    ("given", "known"),
+    [
+        ("Gold", "gold"),
+        ("gold ", "gold"),
+        ("tin\N{NO-BREAK SPACE}can", "tin can"),
+        ("cafe\N{COMBINING ACUTE ACCENT}", "café"),
+        ("7.0", "7"),
+    ],
+)
+def test_a_respelled_level_is_pointed_out(convert, given, known):
+    model, both = tiers(convert), re.escape(f"{given!r}, where training had {known!r}")
+    for cells in [given], [given, known]:
+        with pytest.warns(UserWarning, match=both):
+            model.predict(convert(cells))
+    with pytest.raises(ValueError, match=f"{both}.* 2 of 3 rows"):
+        model.predict(convert([given, known, given]))
+
+
+@every_kind
+def test_a_batch_of_only_new_levels_is_pointed_out(kind):
+    X = pd.DataFrame({"x": ["gold", "tin"] * 50, "same": "a"})
+    model = small(kind).fit(X, [1, 0] * 50)
+    with pytest.warns(UserWarning, match=r"'x' holds only levels that training did not see.*'Au'"):
+        model.predict(X[:20].assign(x=["Au", None] * 10))
+    for quiet in (
+        X[:19].assign(x="Au"),
+        X[:20].assign(x=["Au"] * 19 + ["tin"]),
+        X.assign(x=None),
+        X.assign(same="b"),
+        X.assign(same="A"),
+        X.astype({"x": pd.CategoricalDtype(["gold", "tin", "Gold"])}),
+    ):
+        model.predict(quiet)
+
+
+def test_new_levels_are_pointed_out_in_rules_and_among_numbers():
+    X = frame([10, 20] * 10)
+    model = treers.C50Classifier(rules=True, categorical_features=["x"]).fit(X, [0, 1] * 10)
+    with pytest.warns(UserWarning, match="only levels that training did not see, such as 11"):
+        model.predict(X + 1)
+
+
+def test_new_ids_pass_in_silence():
+    X = pd.DataFrame({"id": [f"id {at}" for at in range(4000)], "x": np.arange(4000) % 2})
+    assert_array_equal(Tree().fit(X[:2000], X.x[:2000]).predict(X[2000:]), X.x[2000:])

@@ -1,5 +1,6 @@
 """What every estimator does once it has a model: predict, describe itself, save and load."""
 
+import json
 import os
 from dataclasses import dataclass
 from functools import cached_property
@@ -47,6 +48,20 @@ class Fitted:
     # Public attributes by name, and what the estimator keeps for itself.
     attributes: dict[str, Any]
     private: dict[str, Any]
+
+    @cached_property
+    def tested(self) -> frozenset[int]:
+        """The columns that some split or rule tests."""
+        model, columns = self.model, set()
+        for at in range(len(model)):
+            columns.update(np.unique(model.arrays(at)["feature"]).tolist())
+        if model.rule_counts():
+            (settings,) = json.loads(model.combine()).values()
+            for rule_set in settings if isinstance(settings, list) else [settings]:
+                for rule in rule_set["rules"]:
+                    columns.update(condition["column"] for condition in rule["conditions"])
+        # A leaf's is -1.
+        return frozenset(columns - {-1})
 
 
 @dataclass(eq=False, repr=False)
@@ -133,6 +148,9 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
 
     def _read(self, X: Any) -> Table:
         return self._fitted.schema.read(X, self)
+
+    def _tests(self, at: int) -> bool:
+        return at in self._fitted.tested
 
     def _shape(self, raw: Floats) -> Floats:
         return raw

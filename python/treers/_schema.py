@@ -2,16 +2,18 @@
 
 import re
 import warnings
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 from dataclasses import dataclass, field, replace
 from enum import Enum, auto
-from typing import Any, NamedTuple, cast
+from functools import partial
+from typing import Any, NamedTuple, Protocol, cast
 
 import numpy as np
 
 from ._columns import Coded, Numbers, read_column
 from ._containers import Container, Padded, Table, open_container
 from ._dates import NO_DATE, dates_if_all_are, read_dates
+from ._levels import LevelCheck
 from ._saved_index import Labels, candidates, is_saved_index
 from ._selection import choose
 from ._text import kind_of_text
@@ -45,9 +47,19 @@ class Feature:
     def __post_init__(self) -> None:
         self._codes = {level: code for code, level in enumerate(self.levels or ())}
         self._long = self.kind == NUMBER and any(map(is_long, self._codes))
+        self._check = LevelCheck(self.levels or [])
 
-    def encode(self, column: Numbers | Coded, label: str, rows: Array | None) -> Array:
-        """Give the core's numbers for a column. Only `rows` need be valid, if given."""
+    def encode(
+        self,
+        column: Numbers | Coded,
+        label: str,
+        rows: Array | None,
+        is_tested: Callable[[], bool] | None = None,
+    ) -> Array:
+        """Give the core's numbers for a column. Only `rows` need be valid, if given.
+
+        Given a way to ask whether a model tests the column, it also checks unseen levels.
+        """
         if self.kind in (DATE, ZONED_DATE) and isinstance(column, Coded) and column.kind == TEXT:
             column = read_dates(column.within(rows), label)
         cells = column.values if isinstance(column, Numbers) else column.codes
@@ -67,7 +79,11 @@ class Feature:
                 f"{label} holds categories beyond 2**53 as floats, which lose their last digits. "
                 "A gap turns integers into floats: read the column as nullable integers or as text."
             )
-        return column.lookup([self._codes.get(level, np.nan) for level in column.levels])
+        codes = [self._codes.get(level, np.nan) for level in column.levels]
+        # A list finds NaN by identity.
+        if is_tested and np.nan in codes:
+            self._check.run(column, np.isnan(codes), is_tested, label)
+        return column.lookup(codes)
 
 
 PLAIN = Feature(NUMBER)
@@ -155,6 +171,11 @@ def column_label(names: list[Level] | None, at: int) -> str:
     return f"column {at if names is None else names[at]!r}"
 
 
+class Predictor(Protocol):
+    def _tests(self, at: int) -> bool:
+        """Say whether any split or rule tests a column."""
+
+
 @dataclass
 class Schema:
     width: int
@@ -195,7 +216,7 @@ class Schema:
                 label = column_label(self.names, at)
                 raise ValueError(f"warm_start cannot turn {label} into categories")
 
-    def read(self, X: Any, owner: object) -> Table:
+    def read(self, X: Any, owner: Predictor) -> Table:
         """Read a table to predict for. A matrix of floats goes straight through."""
         if (
             type(X) is np.ndarray
@@ -213,7 +234,7 @@ class Schema:
             warnings.warn(_LACKS_NAMES.format(name), stacklevel=3)
         elif self.names is None and _are_feature_names(table.names):
             warnings.warn(_HAS_NAMES.format(name), stacklevel=3)
-        return self.encode(table, name, None, by_column=False)
+        return self.encode(table, name, None, by_column=False, tests=owner._tests)
 
     def _align(self, table: Container) -> Container:
         """Put a frame's columns in training's order. A saved index need not be among them."""
@@ -225,7 +246,14 @@ class Schema:
         table = table.select([self.names[at] for at in needed])
         return Padded(table, needed, self.names) if table.shape[1] == len(needed) else table
 
-    def encode(self, table: Container, owner: str, rows: Array | None, by_column: bool) -> Table:
+    def encode(
+        self,
+        table: Container,
+        owner: str,
+        rows: Array | None,
+        by_column: bool,
+        tests: Callable[[int], bool] | None = None,
+    ) -> Table:
         table = self._align(table)
         if table.shape[1] != self.width:
             raise ValueError(
@@ -241,7 +269,8 @@ class Schema:
                 columns[at] = np.full(table.shape[0], np.nan)
             else:
                 column = read_column(table.column(at), label, feature.levels is not None)
-                columns[at] = feature.encode(column, label, rows)
+                is_tested = partial(tests, at) if feature.levels and tests else None
+                columns[at] = feature.encode(column, label, rows, is_tested)
         return table.assemble(columns, rows, by_column)
 
     def level_counts(self) -> list[int | None]:
