@@ -335,6 +335,7 @@ UNPARSED = {
     "decimal commas": [european(f"{amount:,.2f} €") for amount in AMOUNTS],
     "months": pd.period_range("2015", periods=60, freq="M").astype(str).tolist(),
     "times": pd.date_range("2024", periods=400, freq="61s").strftime("%H:%M:%S").tolist(),
+    "a quarter in words": [*map(str, AMOUNTS[:90]), *(f"under {at}" for at in range(30))],
     "a short table": [str(amount) for amount in AMOUNTS[:20]],
 }
 
@@ -350,7 +351,7 @@ def test_other_dates_and_numbers_in_text_are_refused(cells):
 @pytest.mark.parametrize(
     ("numbers", "marker"),
     [(AMOUNTS, marker) for marker in ("?", "NA", "#N/A", "-", " ", "#DIV/0!", "pending", "<5")]
-    + [([*range(20)] * 6, "?")],
+    + [([*range(20)] * 6, "?"), (range(100), "about 12"), (AMOUNTS, "12O.5"), (AMOUNTS, "x12")],
 )
 def test_the_cell_that_made_numbers_text_is_named(numbers, marker):
     with pytest.raises(

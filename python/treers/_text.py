@@ -21,8 +21,6 @@ _FEW_LEVELS = 12
 _SOME_LEVELS, _ROWS_PER_LEVEL = 31, 4
 # So are times of day, down to a level for every five minutes.
 _TIME_SLOTS = 24 * 12
-# The share of levels, gap markers aside, that must be numbers for a column to be.
-_MOSTLY = 0.9
 # This many levels are enough to tell ordinary text.
 _SAMPLE = 32
 
@@ -45,11 +43,11 @@ _NUMBER = re.compile(rf"\(?{_SIGN}{_AMOUNT}[-)]?|{_SIGN}[iI]nf")
 _WHOLE_NUMBER = re.compile(r"\d+")
 _BARE = re.compile(r"-?\d+(\.\d+)?")
 # A leading zero, more digits than a float holds, or letters beside digits.
-_CODE = re.compile(r"0\d+(\.\d+)?|\d{16,}|[A-Za-z]+[-_ ]?\d[\w.-]*|\d+-?[A-Za-z]\w*")
+_CODE = re.compile(r"0\d+(\.\d+)?|\d{16,}|[A-Za-z]+[-_]?\d[\w.-]*|\d+-?[A-Za-z]\w*")
 
 _DAY, _YEAR = r"[0-3]?\d", r"[12]\d{3}"
 _MONTH_NAME = r"(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\.?"
-_CLOCK = r"\d\d?:\d\d"
+_CLOCK = r"\d{1,3}:\d\d"
 _DATE_FORMS = (
     rf"{_DAY}[-/.] ?{_DAY}[-/.] ?{_YEAR}",
     rf"{_DAY}/{_DAY}/\d\d",
@@ -102,6 +100,10 @@ def _without_markers(levels: list[str]) -> list[str]:
     return [level for level in map(str.strip, levels) if not _GAP_MARKER.fullmatch(level)]
 
 
+def _are_most(some: list[str], values: list[str]) -> bool:
+    return len(some) > max(_FEW_LEVELS, len(values) / 2)
+
+
 def _are_iso_dates(values: list[str]) -> bool:
     """Half must be valid. A few dates beside a word, such as "never", are categories."""
     if not any(map(has_iso_layout, values)) or parse_dates(values).bad.mean() > 0.5:
@@ -116,7 +118,7 @@ def _refuse_dates(values: list[str], recurring: bool, label: str) -> None:
         ("times", _TIME, len(values) <= _TIME_SLOTS, "pd.to_timedelta or pd.to_datetime"),
     ):
         found = [] if harmless else list(filter(pattern.fullmatch, values))
-        if len(found) >= _MOSTLY * len(values):
+        if _are_most(found, values):
             example = next((each for each in found if not has_iso_layout(each)), found[0])
             raise ValueError(
                 f"{label} holds {what} as text, such as {example!r}, and treers parses only ISO "
@@ -127,7 +129,7 @@ def _refuse_dates(values: list[str], recurring: bool, label: str) -> None:
 
 def _refuse_numbers(levels: list[str], values: list[str], recurring: bool, label: str) -> None:
     numbers = list(filter(_NUMBER.fullmatch, values))
-    if len(numbers) < _MOSTLY * len(values) or _are_codes(values) or _are_versions(values):
+    if not _are_most(numbers, values) or _are_codes(values) or _are_versions(values):
         return
     strays = [level for level in levels if not _NUMBER.fullmatch(level.strip())]
     formatted = [number for number in numbers if not _BARE.fullmatch(number)]
@@ -155,7 +157,7 @@ def _are_codes(values: list[str]) -> bool:
     # A unit, as in 12kg, is not a code's letters.
     codes = [each for each in codes if _BARE.fullmatch(each) or not _NUMBER.fullmatch(each)]
     whole = np.mean([_WHOLE_NUMBER.fullmatch(each) is not None for each in values])
-    return len(codes) > (0 if whole > 0.5 else len(values) / 100)
+    return len(codes) > (0 if whole > 0.5 else max(1, len(values) / 20))
 
 
 def _are_versions(values: list[str]) -> bool:
