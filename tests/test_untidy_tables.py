@@ -550,3 +550,8 @@ def test_new_levels_are_pointed_out_in_rules_and_among_numbers():
 def test_new_ids_pass_in_silence():
     X = pd.DataFrame({"id": [f"id {at}" for at in range(4000)], "x": np.arange(4000) % 2})
     assert_array_equal(Tree().fit(X[:2000], X.x[:2000]).predict(X[2000:]), X.x[2000:])
+
+
+def test_the_cell_that_made_a_target_text_is_named():
+    with pytest.raises(ValueError, match="y must hold numbers, but holds text, such as 'kg'"):
+        Tree().fit(frame([1, 2, 3]), ["1.5", "kg", "2"])

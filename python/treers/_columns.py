@@ -1,5 +1,6 @@
 """One column of any container, as numbers or as coded cells."""
 
+import re
 from typing import Any, NamedTuple
 
 import narwhals.stable.v2 as nw
@@ -57,6 +58,15 @@ class Coded(NamedTuple):
         positions = np.full(len(held), -1)
         positions[kept] = np.arange(len(kept))
         return self._replace(codes=positions[self.codes], levels=[self.levels[at] for at in kept])
+
+
+def example(column: Numbers | Coded) -> str:
+    """Quote a cell of text: if there is one, a cell that keeps the column from being numbers."""
+    if column.kind != TEXT or not isinstance(column, Coded):
+        return ""
+    cells = [str(column.levels[code]) for code in np.unique(column.codes) if code >= 0]
+    odd = (cell for cell in cells if not re.fullmatch(r"[-+]?\d*\.?\d+", cell))
+    return f", such as {next(odd, cells[0])!r}"
 
 
 def read_column(source: Any, label: str, as_category: bool) -> Numbers | Coded:

@@ -1,6 +1,5 @@
 """The one table reader: what a fit learns about its columns, and how tables become floats."""
 
-import re
 import warnings
 from collections.abc import Callable, Collection
 from dataclasses import dataclass, field, replace
@@ -10,7 +9,7 @@ from typing import Any, NamedTuple, Protocol, cast
 
 import numpy as np
 
-from ._columns import Coded, Numbers, read_column
+from ._columns import Coded, Numbers, example, read_column
 from ._containers import Container, Padded, Table, open_container
 from ._dates import NO_DATE, dates_if_all_are, read_dates
 from ._levels import LevelCheck
@@ -68,7 +67,7 @@ class Feature:
         if column.kind != self.kind:
             raise ValueError(
                 f"{label} held {self.kind} in training, but now holds {column.kind}"
-                f"{_example(column)}. Readers infer each file's types from its own rows: give "
+                f"{example(column)}. Readers infer each file's types from its own rows: give "
                 "the column the type that it had in training."
             )
         if self.levels is None:
@@ -95,15 +94,6 @@ def _as_coded(column: Numbers | Coded) -> Coded:
     codes, cells = factorize(column.values)
     codes[np.isnan(column.values)] = -1
     return Coded(column.kind, codes, [float(cell) for cell in cells], True, False)
-
-
-def _example(column: Numbers | Coded) -> str:
-    """Quote a cell of text: if there is one, a cell that keeps the column from being numbers."""
-    if column.kind != TEXT or not isinstance(column, Coded):
-        return ""
-    cells = [str(column.levels[code]) for code in np.unique(column.codes) if code >= 0]
-    odd = (cell for cell in cells if not re.fullmatch(r"[-+]?\d*\.?\d+", cell))
-    return f", such as {next(odd, cells[0])!r}"
 
 
 def _is_empty(column: Numbers | Coded, rows: Array | None) -> bool:

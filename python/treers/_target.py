@@ -9,7 +9,7 @@ import numpy as np
 from scipy import sparse
 from sklearn.exceptions import DataConversionWarning
 
-from ._columns import Coded, read_column
+from ._columns import Coded, example, read_column
 from ._values import DURATION, NUMBER, Array, Floats, as_array, factorize, interpret, is_interval
 
 # Lighter rows are raised to this share of the heaviest, so that no product of weights underflows.
@@ -47,7 +47,7 @@ def read_values(values: Any, name: str, rows: int) -> Floats:
     if isinstance(column, Coded) and not column.levels:
         refuse(column.codes < 0, name, "missing (NaN)")
     if column.kind != NUMBER:
-        raise ValueError(f"{name} must hold numbers, but holds {column.kind}")
+        raise ValueError(f"{name} must hold numbers, but holds {column.kind}{example(column)}")
     numbers = column.lookup(column.levels) if isinstance(column, Coded) else column.values
     refuse(~np.isfinite(numbers), name, "missing (NaN) or infinite")
     return np.require(numbers, np.float64, ["C", "A"])
