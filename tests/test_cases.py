@@ -125,9 +125,9 @@ def test_an_absent_sparse_entry_is_zero(kind):
 def test_an_unseen_level_counts_as_missing(kind):
     X, y = mixed_frame(kind)
     model = small(kind).fit(X, y)
-    assert_array_equal(
-        model.predict_raw(X.assign(wood="yew")), model.predict_raw(X.assign(wood=None))
-    )
+    with pytest.warns(UserWarning, match="only levels that training did not see"):
+        unseen = model.predict_raw(X.assign(wood="yew"))
+    assert_array_equal(unseen, model.predict_raw(X.assign(wood=None)))
 
 
 @every_kind

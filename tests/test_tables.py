@@ -16,6 +16,9 @@ from samples import assert_same_trees, every_kind, mixed_frame, random_table, sm
 
 Tree = treers.DecisionTreeRegressor
 
+# These tests pass frames and arrays to the same model on purpose.
+pytestmark = pytest.mark.filterwarnings("ignore:X .* feature names")
+
 
 def unaligned(X):
     return np.frombuffer(b"\0" + X.tobytes(), X.dtype, offset=1).reshape(X.shape)
@@ -76,6 +79,7 @@ MIXED = {
     "on Arrow": lambda X: X.convert_dtypes(dtype_backend="pyarrow"),
     "seconds": lambda X: X.astype({"day": "M8[s]"}),
     "dates": lambda X: X.assign(day=X.day.dt.date),
+    "ISO text": lambda X: X.astype({"day": str}),
     "periods": lambda X: X.assign(day=X.day.dt.to_period("D")),
     "shuffled index": lambda X: X.set_axis(np.random.default_rng(0).permutation(len(X))),
     "Polars": pl.from_pandas,

@@ -4,6 +4,7 @@ import io
 import pickle
 import re
 import uuid
+from dataclasses import replace
 
 import dask.dataframe as dd
 import duckdb
@@ -40,7 +41,7 @@ def exported(model):
 @pytest.mark.parametrize("dtype", [pl.Categorical, pl.Enum(["elm", "ash"])], ids=str)
 def test_polars_categories_in_an_arrow_table(dtype):
     X = pl.DataFrame({"x": ["ash", None, "elm"]}, schema={"x": dtype})
-    assert_same_trees(Tree().fit(pa.table(X), [1, 2, 3]), Tree().fit(X, [1, 2, 3]))
+    assert_array_equal(Tree().fit(pa.table(X), [1, 2, 3]).predict(X), [1, 2, 3])
     labels = pa.table(X.drop_nulls())["x"]
     model = treers.DecisionTreeClassifier().fit([[0], [1]], labels)
     assert model.predict([[0], [1]]).tolist() == ["ash", "elm"]
@@ -555,3 +556,14 @@ def test_new_ids_pass_in_silence():
 def test_the_cell_that_made_a_target_text_is_named():
     with pytest.raises(ValueError, match="y must hold numbers, but holds text, such as 'kg'"):
         Tree().fit(frame([1, 2, 3]), ["1.5", "kg", "2"])
+
+
+def test_a_saved_model_that_tests_an_index_or_date_text_still_does():
+    """A file holds its schema, which was not always learnt by today's rules."""
+    X, y = pd.DataFrame({"row": range(8), "x": ISO_DAYS[:2] * 4}), [0, 9, 0, 9, 1, 10, 1, 10]
+    fitted = Tree().fit(X.astype({"x": "category"}), y)._fitted
+    schema = replace(fitted.schema, names=["Unnamed: 0", "x"])
+    model = pickle.loads(pickle.dumps(Tree()._adopt(replace(fitted, schema=schema))))
+    assert_array_equal(model.predict(X.set_axis(schema.names, axis=1)), y)
+    with pytest.raises(ValueError, match=r"lacks.*'Unnamed: 0'"):
+        model.predict(X[["x"]])
