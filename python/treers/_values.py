@@ -112,8 +112,10 @@ def _interpret_time(value: Any) -> tuple[str, float]:
     if isinstance(value, dt.time):
         value = dt.datetime.combine(dt.date.min, value, tzinfo=None) - dt.datetime.min
     elif getattr(value, "tzinfo", None) is not None:
-        kind, offset, value = ZONED_DATE, value.utcoffset(), value.replace(tzinfo=None)
-    # pandas' subclasses keep their nanoseconds only through their own conversion.
+        kind = ZONED_DATE
+        if not hasattr(value, "to_numpy"):
+            offset, value = value.utcoffset(), value.replace(tzinfo=None)
+    # pandas' subclasses keep their nanoseconds only through their own conversion, which is to UTC.
     value = value.to_numpy() if hasattr(value, "to_numpy") else value
     times = np.array([np.timedelta64(value) if kind == DURATION else np.datetime64(value)])
     # NumPy moves to UTC, since a date such as 9999-12-31 could leave Python's range.
