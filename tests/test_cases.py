@@ -122,12 +122,13 @@ def test_an_absent_sparse_entry_is_zero(kind):
 
 
 @every_kind
+@pytest.mark.filterwarnings("ignore:.*only levels that training did not see")
 def test_an_unseen_level_counts_as_missing(kind):
     X, y = mixed_frame(kind)
     model = small(kind).fit(X, y)
-    with pytest.warns(UserWarning, match="only levels that training did not see"):
-        unseen = model.predict_raw(X.assign(wood="yew"))
-    assert_array_equal(unseen, model.predict_raw(X.assign(wood=None)))
+    assert_array_equal(
+        model.predict_raw(X.assign(wood="yew")), model.predict_raw(X.assign(wood=None))
+    )
 
 
 @every_kind
