@@ -1,7 +1,12 @@
 import copy
 import os
 import pickle
+import stat
+import tempfile
 import zlib
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -12,6 +17,14 @@ import treers
 from samples import assert_same_trees, every_kind, mixed_frame, small
 
 HEADER = 24
+OWNER, GROUP, STRANGER = 1201, 1202, 1203
+
+posix = pytest.mark.skipif(os.name != "posix", reason="needs POSIX permissions and links")
+as_root = pytest.mark.skipif(os.name != "posix" or os.geteuid(), reason="needs to change users")
+
+
+def constant(value):
+    return treers.DecisionTreeRegressor().fit([[0]], [value])
 
 
 @pytest.fixture
@@ -91,23 +104,110 @@ def test_a_forged_checksum_gets_no_further(saved, path):
     assert 100 < refused < 600
 
 
-def test_a_failed_save_keeps_the_old_file(saved, path, monkeypatch):
+@pytest.mark.parametrize("linked", [False, True])
+def test_a_failed_save_keeps_the_old_file(saved, path, monkeypatch, linked):
     def fail(descriptor):
         raise OSError(28, "No space left on device")
 
+    if linked:
+        path.with_name("copy").hardlink_to(path)
+    before = set(path.parent.iterdir())
     monkeypatch.setattr(os, "fsync", fail)
     with pytest.raises(OSError, match="No space"):
-        treers.DecisionTreeRegressor().fit([[0]], [0]).save(path)
+        constant(0).save(path)
     assert path.read_bytes() == saved
-    assert list(path.parent.iterdir()) == [path]
+    assert set(path.parent.iterdir()) == before
 
 
-@pytest.mark.skipif(os.name != "posix", reason="needs POSIX permissions and links")
-def test_saving_keeps_permissions_and_links(saved, path):
+@posix
+def test_a_reader_of_the_old_file_is_not_disturbed(saved, path):
+    os.utime(path, (0, 0))
+    with path.open("rb") as reader:
+        constant(5).save(path)
+        assert reader.read() == saved
+    assert path.stat().st_mtime > 0
+
+
+@posix
+@pytest.mark.parametrize("make_link", [Path.symlink_to, Path.hardlink_to])
+def test_saving_keeps_permissions_and_links(saved, path, make_link):
     path.chmod(0o600)
     link = path.with_name("latest")
-    link.symlink_to(path)
-    treers.DecisionTreeRegressor().fit([[0]], [5]).save(link)
-    assert link.is_symlink()
+    make_link(link, path)
+    constant(5).save(link)
+    assert link.samefile(path)
     assert path.stat().st_mode & 0o777 == 0o600
     assert treers.load(path).predict([[0]]) == 5
+
+
+def test_a_read_only_file_is_refused(saved, path):
+    path.chmod(0o444)
+    with pytest.raises(PermissionError, match=r"read-only.*model\.treers"):
+        constant(5).save(path)
+    assert path.read_bytes() == saved
+
+
+@posix
+def test_saving_to_a_named_pipe(path):
+    os.mkfifo(path)
+    with open(os.open(path, os.O_RDONLY | os.O_NONBLOCK), "rb") as reader:
+        constant(5).save(path)
+        assert stat.S_ISFIFO(path.stat().st_mode)
+        assert reader.read() == constant(5)._to_bytes()
+
+
+@posix
+def test_saving_to_a_descriptor(path):
+    model, (source, sink) = constant(5), os.pipe()
+    with ThreadPoolExecutor(1) as pool, open(source, "rb") as reader:
+        received = pool.submit(reader.read)
+        with open(sink, "wb"):
+            model.save(f"/dev/fd/{sink}")
+        assert received.result() == model._to_bytes()
+    with path.open("w+b") as file:
+        model.save(f"/dev/fd/{file.fileno()}")
+        file.seek(0)
+        assert file.read() == model._to_bytes()
+
+
+@contextmanager
+def acting_as(user):
+    os.seteuid(user)
+    try:
+        yield
+    finally:
+        os.seteuid(0)
+
+
+@pytest.fixture
+def owned():
+    """Another user's model, in a folder that anyone may enter and write in."""
+    with tempfile.TemporaryDirectory() as folder:
+        path = Path(folder, "model.treers")
+        constant(1).save(path)
+        os.chown(path, OWNER, GROUP)
+        path.parent.chmod(0o777)
+        yield path
+
+
+@as_root
+@pytest.mark.parametrize("folder_mode", [0o777, 0o755], ids=oct)
+@pytest.mark.parametrize("user", [0, OWNER, STRANGER])
+def test_saving_keeps_the_owner_and_group(owned, user, folder_mode):
+    model = constant(5)
+    owned.chmod(0o666)
+    owned.parent.chmod(folder_mode)
+    with acting_as(user):
+        model.save(owned)
+    status = owned.stat()
+    assert (status.st_uid, status.st_gid, stat.S_IMODE(status.st_mode)) == (OWNER, GROUP, 0o666)
+    assert treers.load(owned).predict([[0]]) == 5
+
+
+@as_root
+def test_a_file_that_only_its_owner_may_write_is_refused(owned):
+    model = constant(5)
+    owned.chmod(0o644)
+    with acting_as(STRANGER), pytest.raises(PermissionError):
+        model.save(owned)
+    assert treers.load(owned).predict([[0]]) == 1

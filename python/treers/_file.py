@@ -5,19 +5,23 @@ type; an array's bytes are another attachment. Reading one builds only the types
 """
 
 import datetime as dt
+import errno
 import json
 import os
 import secrets
 import shutil
+import stat
 from collections.abc import Iterable, Mapping
 from dataclasses import fields, is_dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, BinaryIO
 
 import numpy as np
 
 # The dataclasses that a file may name.
 RECORDS: dict[str, type] = {}
+
+_POSIX = os.name == "posix"
 
 
 def pack(value: Any) -> list[bytes]:
@@ -90,18 +94,71 @@ def _decode(tagged: dict[str, Any], attachments: list[bytes]) -> Any:
 
 
 def write_atomically(path: str | os.PathLike[str], data: bytes) -> None:
-    """Replace the file at `path` whole or not at all, keeping its permissions and links to it."""
-    target = Path(path).resolve()
+    """Write a file whole or not at all, keeping its owner, permissions and links.
+
+    A pipe or a device is simply written to.
+    """
+    given = Path(path)
+    try:
+        status = given.stat() if given.exists() else None
+        if status is None:
+            _replace(given.resolve(), data, None)
+        elif not stat.S_ISREG(status.st_mode) or _names_a_descriptor(given):
+            given.write_bytes(data)
+        # The system would let root write to a file that is marked read-only.
+        elif not (status.st_mode & 0o222 and os.access(given, os.W_OK, effective_ids=_POSIX)):
+            raise PermissionError(errno.EACCES, "The file is read-only")
+        elif _can_replace(given.resolve(), status):
+            _replace(given.resolve(), data, status)
+        else:
+            _overwrite(given, data)
+    except OSError as error:
+        raise type(error)(error.errno, error.strerror, os.fspath(path)) from None
+
+
+def _names_a_descriptor(path: Path) -> bool:
+    """Whether it is like /dev/stdout or /dev/fd/3, whose holder would not see a new file."""
+    return any(map(path.parent.resolve().match, ("/dev", "/dev/fd", "/proc/*/fd")))
+
+
+def _can_replace(target: Path, status: os.stat_result) -> bool:
+    """Whether a new file can take this one's place, with the same names, owner and group."""
+    if status.st_nlink > 1 or not os.access(target.parent, os.W_OK, effective_ids=_POSIX):
+        return False
+    if not _POSIX or os.geteuid() == 0:
+        return True
+    return status.st_uid == os.geteuid() and status.st_gid in (os.getegid(), *os.getgroups())
+
+
+def _replace(target: Path, data: bytes, status: os.stat_result | None) -> None:
+    """Rename a finished draft over the target, so that even a crash leaves one or the other."""
     draft = target.with_name(f".{secrets.token_hex(8)}.treers")
     try:
         with draft.open("xb") as file:
-            if target.exists():
-                shutil.copymode(target, draft)
-            file.write(data)
-            file.flush()
-            os.fsync(file.fileno())
+            if status is not None:
+                if _POSIX:
+                    os.fchown(file.fileno(), status.st_uid, status.st_gid)
+                shutil.copystat(target, draft)
+            _write_through(file, data)
         draft.replace(target)
-    except OSError as error:
-        raise type(error)(error.errno, error.strerror, os.fspath(path)) from None
     finally:
         draft.unlink(missing_ok=True)
+
+
+def _overwrite(target: Path, data: bytes) -> None:
+    """Write in place, and put the old bytes back if that fails."""
+    old = target.read_bytes()
+    try:
+        with target.open("r+b") as file:
+            _write_through(file, data)
+    except BaseException:
+        with target.open("r+b") as file:
+            _write_through(file, old)
+        raise
+
+
+def _write_through(file: BinaryIO, data: bytes) -> None:
+    file.write(data)
+    file.truncate()
+    file.flush()
+    os.fsync(file.fileno())
