@@ -11,11 +11,11 @@ import onnxruntime
 import pandas as pd
 import pyarrow as pa
 import pytest
-from sklearn.datasets import load_digits, load_iris
+from sklearn.datasets import load_diabetes, load_digits, load_iris
 
 import treers
 from models import MODELS, fitted, name
-from samples import small
+from samples import small, target_for
 
 
 def by_python(model, X):
@@ -183,3 +183,75 @@ def test_enumerations_are_their_text():
     model = treers.DecisionTreeClassifier().fit(cells[:, None], cells)
     assert by_python(model, pd.DataFrame({"x0": cells}, dtype=object))[0][:2] == ["red", "blue"]
     assert "Colour" not in treers.to_sql(model) + treers.export_text(model)
+
+
+def tree_ensemble(model):
+    (node,) = (each for each in treers.to_onnx(model).graph.node if each.op_type == "TreeEnsemble")
+    return {
+        each.name: onnx.numpy_helper.to_array(each.t) if each.HasField("t") else np.array(each.ints)
+        for each in node.attribute
+    }
+
+
+@pytest.mark.parametrize(
+    ("model", "load"),
+    [
+        (small(treers.GradientBoostingRegressor, n_estimators=100), load_diabetes),
+        (small(treers.RandomForestClassifier, n_estimators=100), load_iris),
+        (small(treers.DecisionTreeClassifier), load_iris),
+        (small(treers.RandomForestRegressor, min_samples_leaf=400), load_diabetes),
+    ],
+    ids=["boosting", "forest", "tree", "lone leaves"],
+)
+def test_the_children_of_an_onnx_root_have_different_numbers(model, load):
+    """onnxruntime 1.22 to 1.29 take a root for a leaf otherwise."""
+    X, y = load(return_X_y=True, as_frame=True)
+    trees = tree_ensemble(model.fit(X, y))
+    roots = trees["tree_roots"]
+    assert (trees["nodes_truenodeids"][roots] != trees["nodes_falsenodeids"][roots]).all()
+    assert_agrees(by_onnx, model, X)
+
+
+def size_when_unrolled(trees):
+    """The nodes that onnxruntime 1.22 makes, as it copies a true branch for each listed level."""
+    ends = np.flatnonzero(np.isnan(trees["membership_values"]))
+    copies = np.ones(len(trees["nodes_modes"]), int)
+    copies[trees["nodes_modes"] == 6] = np.diff(ends, prepend=-1) - 1
+
+    def size(node):
+        true, false = (
+            1 if trees[f"nodes_{side}leafs"][node] else size(trees[f"nodes_{side}nodeids"][node])
+            for side in ("true", "false")
+        )
+        return int(copies[node]) * (1 + true) + false
+
+    return sum(map(size, trees["tree_roots"]))
+
+
+@pytest.mark.parametrize("levels", [12, 90])
+@pytest.mark.parametrize(
+    "kind",
+    [
+        treers.DecisionTreeRegressor,
+        treers.RandomForestClassifier,
+        treers.GradientBoostingClassifier,
+    ],
+)
+def test_nested_tests_of_many_levels_load_in_onnx(kind, levels):
+    random = np.random.default_rng(0)
+    codes, x = random.integers(levels, size=(3000, 3)), random.normal(size=3000)
+    y = target_for(kind, random.normal(size=levels)[codes].sum(axis=1) + x)
+    X = named(np.char.add("level ", codes.astype(str))).assign(x=x)
+    X = X.mask(random.random(X.shape) < 0.05)
+    model = small(kind, min_samples_leaf=5).fit(X[:2000], y[:2000])
+    nodes = sum(tree.node_count for tree in model.trees_)
+    assert size_when_unrolled(tree_ensemble(model)) < 200 * nodes
+    assert_agrees(by_onnx, model, X.replace("level 3", "new"))
+
+
+@pytest.mark.parametrize(("levels", "depth"), [(10, 3), (10, 6), (60, 1), (80, 2)])
+def test_onnx_tells_every_level_apart(levels, depth):
+    random = np.random.default_rng(0)
+    codes = random.integers(levels, size=(3000, 3))
+    X, y = named(np.char.add("level ", codes.astype(str))), random.normal(size=levels)[codes]
+    assert_agrees(by_onnx, treers.DecisionTreeRegressor(max_depth=depth).fit(X, y.sum(axis=1)), X)

@@ -9,10 +9,10 @@ from .._core import VERSION
 from .._values import EMPTY, TEXT, Array
 from .conditions import Column, as_text
 from .formula import leaf_values
+from .onnx_trees import FIRST_CODE, TENSORS, ensemble_attributes
 from .reading import Reading
 
 _ML = "ai.onnx.ml"
-_AT_MOST, _MEMBER = 0, 6
 # Runtimes recurse as they load a tree.
 _MOST_DEPTH = 1000
 
@@ -81,7 +81,7 @@ class _Graph:
         )
 
     def table(self) -> str:
-        """Declare the inputs, and return them as a matrix of numbers and levels' positions."""
+        """Declare the inputs, and return them as a matrix of numbers and levels' codes."""
         if all(feature.kind == EMPTY for feature in self.reading.schema.features.values()):
             self.inputs.append(self.declare("X", np.float64, ["rows", len(self.columns)]))
             return "X"
@@ -97,7 +97,9 @@ class _Graph:
         self.inputs.append(self.declare(name, dtype, ["rows", 1]))
         if column.levels is None:
             return name
-        keys, codes = np.array(levels, dtype), np.arange(len(levels), dtype=np.float64)
+        # Ordered levels are compared with thresholds, which count from zero.
+        first = 0 if self.reading.schema.features[column.position].ordered else FIRST_CODE
+        keys, codes = np.array(levels, dtype), first + np.arange(len(levels), dtype=np.float64)
         default = np.array([np.nan])
         return self.add(
             "LabelEncoder",
@@ -134,49 +136,12 @@ class _Graph:
 
     def trees(self, table: str, values: Sequence[Array], outputs: int) -> str:
         """Add the trees, whose nodes have `values`, to the outputs in turn."""
-        parts: dict[str, list[Any]] = {}
-        splits = leaves = 0
-        for at, (tree, own) in enumerate(zip(self.reading.trees(), values, strict=True)):
-            is_leaf = tree.n_children == 0
-            numbers = (
-                np.where(is_leaf, leaves + np.cumsum(is_leaf), splits + np.cumsum(~is_leaf)) - 1
-            )
-            # A lone leaf becomes both branches of a test.
-            nodes = np.flatnonzero(~is_leaf) if tree.node_count > 1 else np.array([0])
-            first, step = np.maximum(tree.first_child[nodes], 0), int(tree.node_count > 1)
-            listed = np.isnan(tree.threshold[nodes]) & bool(step)
-            missing_left = tree.missing_child[nodes] == first
-            true = first + (listed & missing_left)
-            false = 2 * first + step - true
-            for name, part in {
-                "tree_roots": [splits],
-                "nodes_featureids": np.maximum(tree.feature[nodes], 0),
-                "nodes_modes": np.where(listed, _MEMBER, _AT_MOST),
-                "nodes_splits": np.where(listed | (not step), 0.0, tree.threshold[nodes]),
-                "nodes_missing_value_tracks_true": missing_left & ~listed,
-                "nodes_truenodeids": numbers[true],
-                "nodes_trueleafs": is_leaf[true],
-                "nodes_falsenodeids": numbers[false],
-                "nodes_falseleafs": is_leaf[false],
-                "membership_values": [
-                    code for node in nodes[listed] for code in (*tree._subset_codes[node], np.nan)
-                ],
-                "leaf_weights": own[is_leaf],
-                "leaf_targetids": np.full(tree.n_leaves, at % outputs),
-            }.items():
-                parts.setdefault(name, []).append(part)
-            splits, leaves = splits + len(nodes), leaves + tree.n_leaves
-        tensors = {"nodes_modes": np.uint8} | dict.fromkeys(
-            ("nodes_splits", "membership_values", "leaf_weights"), np.float64
+        reading = self.reading
+        arrays = ensemble_attributes(
+            reading.trees(), values, outputs, reading.schema.level_counts()
         )
-        joined = {
-            name: np.concatenate(each).astype(tensors.get(name, np.int64))
-            for name, each in parts.items()
-        }
         attributes = {
-            name: each if name in tensors else each.tolist()
-            for name, each in joined.items()
-            if len(each)
+            name: each if name in TENSORS else each.tolist() for name, each in arrays.items()
         }
         return self.add("TreeEnsemble", table, domain=_ML, n_targets=outputs, **attributes)
 
