@@ -15,7 +15,7 @@ from sklearn.datasets import load_diabetes, load_digits, load_iris
 
 import treers
 from models import MODELS, fitted, name
-from samples import small, target_for
+from samples import mixed_frame, small, target_for
 
 
 def by_python(model, X):
@@ -255,3 +255,14 @@ def test_onnx_tells_every_level_apart(levels, depth):
     codes = random.integers(levels, size=(3000, 3))
     X, y = named(np.char.add("level ", codes.astype(str))), random.normal(size=levels)[codes]
     assert_agrees(by_onnx, treers.DecisionTreeRegressor(max_depth=depth).fit(X, y.sum(axis=1)), X)
+
+
+@pytest.mark.parametrize("kind", [treers.RandomForestRegressor, treers.RandomForestClassifier])
+def test_onnx_refuses_a_model_beyond_its_size_limit(kind, monkeypatch):
+    model = small(kind, n_estimators=60).fit(*mixed_frame(kind, rows=2000))
+    size = treers.to_onnx(model).ByteSize()
+    monkeypatch.setattr("treers._export.onnx._MOST_BYTES", size * 1.05)
+    assert treers.to_onnx(model).ByteSize() == size
+    monkeypatch.setattr("treers._export.onnx._MOST_BYTES", size - 1)
+    with pytest.raises(ValueError, match="up to 2 GiB"):
+        treers.to_onnx(model)

@@ -15,6 +15,10 @@ from .reading import Reading
 _ML = "ai.onnx.ml"
 # Runtimes recurse as they load a tree.
 _MOST_DEPTH = 1000
+# A model is one protobuf message.
+_MOST_BYTES = 2**31 - 1
+# More than a node or an input takes, apart from its name and its arrays.
+_OVERHEAD_BYTES = 1024
 
 
 def to_onnx(model: Any, *, feature_names: Sequence[str] | None = None) -> Any:
@@ -53,6 +57,7 @@ class _Graph:
         self.nodes: list[Any] = []
         self.inputs: list[Any] = []
         self.outputs: list[Any] = []
+        self.size = 0
         self.columns = [reading.column(at) for at in range(reading.schema.width)]
         # No column's name starts like those within the graph.
         self.prefix = "_" * (
@@ -65,17 +70,32 @@ class _Graph:
 
     def add(self, operator: str, *inputs: str, **attributes: Any) -> str:
         name, make = f"{self.prefix}{len(self.nodes)}", self.onnx.numpy_helper.from_array
-        attributes = {
-            key: make(v) if isinstance(v, np.ndarray) else v for key, v in attributes.items()
-        }
+        arrays = {key: each for key, each in attributes.items() if isinstance(each, np.ndarray)}
+        lists = arrays.keys() - TENSORS.keys() if operator == "TreeEnsemble" else set()
+        self.reserve(
+            sum((_list_bytes if key in lists else _tensor_bytes)(arrays[key]) for key in arrays),
+            [name, *inputs],
+        )
+        for key, each in arrays.items():
+            attributes[key] = each.tolist() if key in lists else make(each)
         self.nodes.append(self.onnx.helper.make_node(operator, inputs, [name], **attributes))
         return name
+
+    def reserve(self, size: int, names: Sequence[str]) -> None:
+        """Count a part's bytes before it is made, since protobuf fails obscurely past its limit."""
+        self.size += _OVERHEAD_BYTES + size + _tensor_bytes(np.array(names, object))
+        if self.size > _MOST_BYTES:
+            raise ValueError(
+                "an ONNX model holds up to 2 GiB, and this one needs more: use fewer or smaller "
+                "trees, or to_python"
+            )
 
     def constant(self, value: Any, dtype: Any = np.float64) -> str:
         return self.add("Constant", value=np.array(value, dtype))
 
     def declare(self, name: str, dtype: Any, shape: list[Any]) -> Any:
         helper = self.onnx.helper
+        self.reserve(0, [name])
         return helper.make_tensor_value_info(
             name, helper.np_dtype_to_tensor_dtype(np.dtype(dtype)), shape
         )
@@ -137,12 +157,8 @@ class _Graph:
     def trees(self, table: str, values: Sequence[Array], outputs: int) -> str:
         """Add the trees, whose nodes have `values`, to the outputs in turn."""
         reading = self.reading
-        arrays = ensemble_attributes(
-            reading.trees(), values, outputs, reading.schema.level_counts()
-        )
-        attributes = {
-            name: each if name in TENSORS else each.tolist() for name, each in arrays.items()
-        }
+        counts = reading.schema.level_counts()
+        attributes = ensemble_attributes(reading.trees(), values, outputs, counts)
         return self.add("TreeEnsemble", table, domain=_ML, n_targets=outputs, **attributes)
 
     def finish(self, raw: str) -> None:
@@ -193,3 +209,15 @@ class _Graph:
             producer_name="treers",
             producer_version=VERSION,
         )
+
+
+def _tensor_bytes(array: Array) -> int:
+    if array.dtype != object:
+        return array.nbytes
+    # Each text follows a tag and its length.
+    return sum(6 + len(text.encode()) for text in array.flat)
+
+
+def _list_bytes(numbers: Array) -> int:
+    """Each number takes a tag, and a byte for every seven bits."""
+    return 2 * len(numbers) + sum(int((numbers >= 1 << bits).sum()) for bits in range(7, 63, 7))
