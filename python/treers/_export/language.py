@@ -24,6 +24,10 @@ class Language:
     def number(self, value: float) -> str:
         raise NotImplementedError
 
+    def exact(self, value: float) -> str:
+        """A number that decides a row's route, and so may not be off by even its last bit."""
+        return self.number(value)
+
     def label(self, value: Any) -> str:
         raise NotImplementedError
 
@@ -97,8 +101,8 @@ class Language:
         if condition.levels is not None:
             return self.among(column, condition.levels)
         if condition.above is None:
-            return f"{self.value(column)} <= {self.number(condition.at_most or 0)}"
-        return f"{self.value(column)} > {self.number(condition.above)}"
+            return f"{self.value(column)} <= {self.exact(condition.at_most or 0)}"
+        return f"{self.value(column)} > {self.exact(condition.above)}"
 
     def part(self, condition: Condition) -> str:
         """How far a row meets a condition."""

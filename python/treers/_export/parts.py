@@ -44,8 +44,8 @@ def _part(language: Language, tree: Tree, node: int, child: int, condition: Cond
     half, sign = language.number(0.5), "-+"[child - tree.first_child[node]]
     cases = [
         (
-            f"{x} > {language.number(low)} {language.AND} {x} <= {language.number(high)}",
-            f"{half} {sign} ({x} - {language.number(cut)}) / {language.number(2 * (high - low))}",
+            f"{x} > {language.exact(low)} {language.AND} {x} <= {language.exact(high)}",
+            f"{half} {sign} ({x} - {language.exact(cut)}) / {language.number(2 * (high - low))}",
         )
         for low, high in ((bounds[0], cut), (cut, bounds[1]))
         if low < high

@@ -13,6 +13,7 @@ from .conditions import Column, Condition, as_text
 from .formula import formula
 from .language import Language, batches, nesting_of
 from .reading import Reading
+from .sqlite_numbers import exact_number
 
 _MOST_CHARACTERS = 100_000_000
 # A blend multiplies along a path, and both databases nest at most 1,000 operators.
@@ -93,9 +94,9 @@ class _Sql(Language):
         if isinstance(value, bool | np.bool_):
             return str(value).upper()
         if isinstance(value, int | float):
-            return str(value) if isinstance(value, int) else self.number(value)
+            return str(value) if isinstance(value, int) else self.exact(value)
         if isinstance(value, dt.timedelta):
-            return self.number(value.total_seconds())
+            return self.exact(value.total_seconds())
         text = as_text(value)
         pieces = ("'" + piece.replace("'", "''") + "'" for piece in _encodable(text).split("\0"))
         return f" || {self.CHARACTER}(0) || ".join(pieces)
@@ -144,14 +145,14 @@ class _Sql(Language):
         """The least value that has half of the weight at or under it."""
         self.check_size(2 * len(values) * sum(map(len, values)))
         half, zero, pairs = (
-            self.number(sum(weights) / 2),
+            self.exact(sum(weights) / 2),
             self.number(0),
             list(zip(values, weights, strict=True)),
         )
 
         def candidate(own: str) -> str:
             under = self.total(
-                self.first([(f"{other} <= {own}", self.number(weight))], zero)
+                self.first([(f"{other} <= {own}", self.exact(weight))], zero)
                 for other, weight in pairs
             )
             return self.first([(f"{under} >= {half}", own)], self.INFINITY)
@@ -211,6 +212,12 @@ class _Sql(Language):
 class _Sqlite(_Sql):
     # In double quotes, the name of a column that is not there would be taken as text.
     QUOTE, INFINITY, EXTREMES, CHARACTER = "`", "9e999", ("min", "max"), "char"
+
+    def exact(self, value: float) -> str:
+        if math.isinf(value):
+            return self.number(value)
+        text = exact_number(abs(float(value)))
+        return f"(-{text})" if value < 0 else text
 
     def measure(self, name: str, kind: str) -> str:
         # SQLite's own functions round to the millisecond, so the fraction is read from the text.

@@ -1,0 +1,68 @@
+"""Numbers, bytes and dates take the same branch in a database as in the model."""
+
+import sqlite3
+
+import duckdb
+import numpy as np
+import pandas as pd
+import pytest
+
+import treers
+from treers._export.sqlite_numbers import exact_number
+
+every_dialect = pytest.mark.parametrize("dialect", ["sqlite", "duckdb"])
+
+
+def predict_in(dialect, model, cells, kind):
+    """Predict for a column `x` of the SQL type `kind`."""
+    if dialect == "sqlite":
+        connection = sqlite3.connect(":memory:")
+    else:
+        connection = duckdb.connect()
+        connection.execute("SET TimeZone = 'America/New_York'")
+    connection.execute(f"CREATE TABLE t (position INTEGER, x {kind})")
+    connection.executemany("INSERT INTO t VALUES (?, ?)", [*enumerate(cells)])
+    query = f"SELECT {treers.to_sql(model, dialect=dialect)} FROM t ORDER BY position"
+    return [value for (value,) in connection.execute(query).fetchall()]
+
+
+def one_leaf_each(cells):
+    """A tree that tells all cells apart, and predicts their positions."""
+    X = pd.DataFrame({"x": cells})
+    model = treers.DecisionTreeRegressor(categorical_features=["x"])
+    model.fit(pd.concat([X] * 10), np.tile(np.arange(len(X)), 10))
+    assert model.predict(X).tolist() == [*range(len(X))]
+    return model
+
+
+def test_sqlite_reads_any_double_exactly():
+    random, connection = np.random.default_rng(0), sqlite3.connect(":memory:")
+    powers = np.concatenate([2.0 ** np.arange(-1074, 1024), 10.0 ** np.arange(-30, 30)])
+    sizes = np.concatenate(
+        [
+            [0, 0.982238, np.finfo(float).max],
+            *(np.nextafter(powers, towards) for towards in (0, powers, np.inf)),
+            random.integers(0x7FF << 52, size=2000).view(float),
+            random.integers(1 << 52, size=500).view(float),
+            random.random(10_000) * 10.0 ** random.integers(-12, 20, 10_000),
+            random.integers(10**7, size=20_000) / 10.0 ** random.integers(23, size=20_000),
+        ]
+    ).tolist()
+    read = [connection.execute(f"SELECT {exact_number(size)}").fetchone()[0] for size in sizes]
+    np.testing.assert_array_equal(read, sizes)
+
+
+def test_sqlite_keeps_short_thresholds_plain():
+    sizes = (np.arange(10_000) / 100).tolist()
+    assert np.mean([exact_number(size) == repr(size) for size in sizes]) > 0.99
+
+
+@every_dialect
+@pytest.mark.parametrize("cut", [0.982238, -0.982238, 0.1 + 0.2, 1.1e-300, 3e-320, 1.7e300])
+def test_a_cut_or_a_level_at_a_data_value(cut, dialect):
+    cells = [cut, cut + abs(cut) / 50 + 1e-3]
+    model = treers.C45Classifier().fit(pd.DataFrame({"x": cells * 10}), ["low", "high"] * 10)
+    assert model.trees_[0].threshold[0] == cut
+    beside = [float(np.nextafter(cut, towards)) for towards in (-np.inf, cut, np.inf)]
+    assert predict_in(dialect, model, beside, "DOUBLE") == ["low", "low", "high"]
+    assert predict_in(dialect, one_leaf_each(beside), beside, "DOUBLE") == [0, 1, 2]
