@@ -66,3 +66,25 @@ def test_a_cut_or_a_level_at_a_data_value(cut, dialect):
     beside = [float(np.nextafter(cut, towards)) for towards in (-np.inf, cut, np.inf)]
     assert predict_in(dialect, model, beside, "DOUBLE") == ["low", "low", "high"]
     assert predict_in(dialect, one_leaf_each(beside), beside, "DOUBLE") == [0, 1, 2]
+
+
+@every_dialect
+@pytest.mark.parametrize(
+    "cells",
+    [
+        [b"ash", b"elm", b"", b"12"],
+        [b"it's", b'a"b', b"a\\b", b"a\0b", b"a\0c", b"two\nlines", "날씨".encode(), b"oak"],
+        [b"\xff", b"\xfe\x00\x80", b"caf\xe9", "café".encode(), rb"\xc3\xa9", "é".encode()],
+    ],
+    ids=["plain", "escaped", "not UTF-8"],
+)
+def test_bytes(cells, dialect):
+    model, expected = one_leaf_each(cells), [*range(len(cells))]
+    assert predict_in(dialect, model, cells, "BLOB") == expected
+    texts = [cell.decode(errors="backslashreplace") for cell in cells]
+    assert predict_in(dialect, model, texts, "TEXT") == expected
+
+
+def test_sqlite_minds_case_whatever_the_collation():
+    cells = ["gold", "Gold", "GOLD"]
+    assert predict_in("sqlite", one_leaf_each(cells), cells, "TEXT COLLATE NOCASE") == [0, 1, 2]

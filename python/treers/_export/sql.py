@@ -2,7 +2,8 @@
 
 import datetime as dt
 import math
-from collections.abc import Callable, Iterable, Sequence
+import re
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -19,6 +20,8 @@ _MOST_CHARACTERS = 100_000_000
 # A blend multiplies along a path, and both databases nest at most 1,000 operators.
 _MOST_BLENDED_DEPTH = 400
 _MOST_ARGUMENTS = 100
+# What DuckDB writes as an escape when it casts bytes to text.
+_ESCAPED_IN_BLOBS = re.compile(r"""[^ -~]|['"\\]""")
 
 
 def to_sql(
@@ -37,7 +40,7 @@ def to_sql(
     >>> from treers import DecisionTreeRegressor
     >>> tree = DecisionTreeRegressor().fit([["ash"], ["elm"], ["ash"]], [10, 30, 10])
     >>> print(to_sql(tree, feature_names=["wood"]))
-    CASE WHEN (`wood` IN ('elm')) IS NOT TRUE THEN 10.0 ELSE 30.0 END
+    CASE WHEN (`wood` || '' IN ('elm')) IS NOT TRUE THEN 10.0 ELSE 30.0 END
     """
     reading = Reading(model, feature_names)
     if dialect not in _DIALECTS:
@@ -68,7 +71,12 @@ class _Sql(Language):
         raise NotImplementedError
 
     def text(self, name: str) -> str:
-        return name
+        """A column of text or bytes, as text."""
+        raise NotImplementedError
+
+    def among_texts(self, name: str, levels: list[str]) -> str:
+        """Whether a column of text or bytes holds one of the levels."""
+        raise NotImplementedError
 
     def check_size(self, characters: int) -> None:
         if characters > _MOST_CHARACTERS:
@@ -159,21 +167,30 @@ class _Sql(Language):
 
         return self.extreme([*map(candidate, values)], False)
 
-    def value(self, column: Column) -> str:
+    def name(self, column: Column) -> str:
         name = _encodable(str(column.name))
         if "\0" in name or not (name or self.QUOTE == "`"):
             raise ValueError(f"SQL cannot name the column {name!r}: pass feature_names")
         if (other := self._folded.setdefault(name.encode().lower(), column)) is not column:
             raise ValueError(f"SQL cannot tell {other.name!r} from {name!r}: pass feature_names")
-        name = self.QUOTE + name.replace(self.QUOTE, 2 * self.QUOTE) + self.QUOTE
+        return self.QUOTE + name.replace(self.QUOTE, 2 * self.QUOTE) + self.QUOTE
+
+    def value(self, column: Column) -> str:
+        name = self.name(column)
         if column.kind == TEXT:
             return self.text(name)
         # Whole numbers that name levels keep every digit.
         return name if column.levels and column.kind == NUMBER else self.measure(name, column.kind)
 
     def among(self, column: Column, levels: Iterable[Any]) -> str:
-        listed = ", ".join(map(self.label, levels))
-        return self.MEMBER.format(self.value(column), listed) if listed else "FALSE"
+        if not (levels := list(levels)):
+            return "FALSE"
+        if column.kind == TEXT:
+            return self.among_texts(self.name(column), levels)
+        return self.member(self.value(column), map(self.label, levels))
+
+    def member(self, value: str, choices: Iterable[str]) -> str:
+        return self.MEMBER.format(value, ", ".join(choices))
 
     def known(self, column: Column) -> str:
         if column.levels is None:
@@ -219,6 +236,14 @@ class _Sqlite(_Sql):
         text = exact_number(abs(float(value)))
         return f"(-{text})" if value < 0 else text
 
+    def text(self, name: str) -> str:
+        # Unlike a cast, this also drops the column's collation, which might ignore case.
+        return f"{name} || ''"
+
+    def among_texts(self, name: str, levels: list[str]) -> str:
+        undecoded = (f"x'{cell.hex()}' || ''" for cell in _undecodable(levels))
+        return self.member(self.text(name), [*map(self.label, levels), *undecoded])
+
     def measure(self, name: str, kind: str) -> str:
         # SQLite's own functions round to the millisecond, so the fraction is read from the text.
         fraction = f"CAST('0' || substr({name}, instr({name} || '.', '.')) AS REAL)"
@@ -250,6 +275,15 @@ class _DuckDb(_Sql):
     def text(self, name: str) -> str:
         return f"CAST({name} AS VARCHAR)"
 
+    def among_texts(self, name: str, levels: list[str]) -> str:
+        if not any(map(_ESCAPED_IN_BLOBS.search, levels)):
+            return self.member(self.text(name), map(self.label, levels))
+        blob = f"CAST({name} AS BLOB)"
+        cell = f"CASE typeof({name}) WHEN 'BLOB' THEN {blob} ELSE encode({self.text(name)}) END"
+        encoded = (f"encode({self.label(level)})" for level in levels)
+        undecoded = (f"unhex('{each.hex()}')" for each in _undecodable(levels))
+        return self.member(cell, [*encoded, *undecoded])
+
     def measure(self, name: str, kind: str) -> str:
         if kind in (DATE, ZONED_DATE, DURATION):
             # Whole seconds and their fraction are added, as they are when a table is read.
@@ -265,3 +299,12 @@ def _encodable(text: str) -> str:
     if text.encode(errors="ignore").decode() != text:
         raise ValueError(f"SQL cannot hold {text!a}, which is not valid Unicode")
     return text
+
+
+def _undecodable(levels: list[str]) -> Iterator[bytes]:
+    """The bytes that are not UTF-8, and that a table's reader spells as one of the levels."""
+    for level in levels:
+        spelled = _encodable(level).encode()
+        cell = re.sub(rb"\\x([89a-f][0-9a-f])", lambda byte: bytes([int(byte[1], 16)]), spelled)
+        if cell != spelled and as_text(cell) == level:
+            yield cell
