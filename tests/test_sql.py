@@ -88,3 +88,55 @@ def test_bytes(cells, dialect):
 def test_sqlite_minds_case_whatever_the_collation():
     cells = ["gold", "Gold", "GOLD"]
     assert predict_in("sqlite", one_leaf_each(cells), cells, "TEXT COLLATE NOCASE") == [0, 1, 2]
+
+
+DAYS = ["1500-03-01", "1969-12-31", "2024-03-01", "2024-03-02", "9999-12-31"]
+TIMES = [
+    "1969-12-31 23:59:59.999999",
+    "1970-01-01 00:00:00.982238",
+    "2024-03-01",
+    "2024-03-01 09:30",
+    "2024-03-01T09:30:01",
+    "2024-03-01 09:30:01.5",
+    "2024-03-10T02:30:00.000007",
+    "9999-12-31 23:59:58.25",
+]
+ZONED_TIMES = [
+    "1800-01-01 00:00:00Z",
+    "2024-03-01T09:30:00Z",
+    "2024-03-01T09:30:00.25Z",
+    "2024-03-01 09:30:00+05:30",
+    "2024-03-01T09:30:00.999999-00:30",
+    "2024-05-01T09:30:00-05",
+    "2024-05-01T09:30:00+0545",
+]
+RARE_TIMES = ["2024-03-01t09", " 2024-03-01 10:00:00,5 ", "1970-01-01 00:00:00.123456789"]
+RARE_ZONED_TIMES = ["2024-03-01T09+01", "2024-03-01T09:31+0530", "2024-03-01 09:30:00 -03:00"]
+
+
+def parse(text):
+    moment = pd.Timestamp(text.replace(",", ".").upper())
+    return moment if moment.nanosecond else moment.to_pydatetime()
+
+
+@pytest.mark.parametrize(
+    ("dialect", "texts", "kind"),
+    [
+        ("sqlite", DAYS, "DATE"),
+        ("sqlite", TIMES + RARE_TIMES, "TEXT"),
+        ("sqlite", ZONED_TIMES + RARE_ZONED_TIMES, "TIMESTAMP"),
+        *(("duckdb", DAYS, kind) for kind in ("TEXT", "DATE", "TIMESTAMP_S")),
+        *(("duckdb", TIMES, kind) for kind in ("TEXT", "TIMESTAMP")),
+        ("duckdb", TIMES[:-1], "TIMESTAMP_NS"),
+        *(("duckdb", ZONED_TIMES, kind) for kind in ("TEXT", "TIMESTAMPTZ")),
+        ("duckdb", ZONED_TIMES, f"ENUM {tuple(ZONED_TIMES)}"),
+    ],
+)
+def test_dates_as_text_or_in_their_own_type(dialect, texts, kind):
+    dates = pd.Series([*map(parse, texts)], dtype=object)
+    # Levels match only if the seconds agree to the last bit.
+    assert predict_in(dialect, one_leaf_each(dates), texts, kind) == [*range(len(texts))]
+    X = pd.DataFrame({"x": pd.Series([*dates, None], dtype=object)})
+    model = treers.DecisionTreeRegressor().fit(X, np.arange(len(X)))
+    gap = "" if kind == "TEXT" else None
+    assert predict_in(dialect, model, [*texts, gap], kind) == [*range(len(X))]

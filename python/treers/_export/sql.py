@@ -246,15 +246,30 @@ class _Sqlite(_Sql):
 
     def measure(self, name: str, kind: str) -> str:
         # SQLite's own functions round to the millisecond, so the fraction is read from the text.
-        fraction = f"CAST('0' || substr({name}, instr({name} || '.', '.')) AS REAL)"
-        whole = f"strftime('%s', substr({name}, 1, instr({name} || '.', '.') - 1)"
-        zone = f"ltrim(substr({name}, instr({name} || '.', '.')), '.0123456789')"
         if kind in (DATE, ZONED_DATE):
-            return f"({whole} || {zone}) + {fraction})"
+            text = f"trim({name})"
+            return f"({self._whole_seconds(text)} + {self._fraction(text, 19)})"
         if kind == DURATION:
-            clock = f"{whole}) % 86400 + {fraction}"
+            whole = f"strftime('%s', substr({name}, 1, 8)) % 86400"
+            clock = f"{whole} + {self._fraction(name, 8)}"
             return f"CASE typeof({name}) WHEN 'text' THEN {clock} ELSE {name} END"
         return f"CAST({name} AS REAL)"
+
+    def _whole_seconds(self, text: str) -> str:
+        """Respell an ISO date as `2024-03-01 09:30:00+05:30`, which SQLite reads."""
+        zone = f"ltrim(substr({text}, 12), '0123456789:., ')"
+        clock = f"rtrim(substr({text}, 12, length({text}) - 11 - length({zone})))"
+        padded = f"substr(ltrim({clock} || ':00:00:00', ':'), 1, 8)"
+        # +05:30, +0530 and +05 become 530 or 500. Z, UTC and nothing become 0.
+        digits = f"substr(replace({zone}, ':', '') || '00', 1, 5)"
+        offset = f"replace(printf('%+06.2f', {digits} / 100.0), '.', ':')"
+        return f"strftime('%s', substr({text}, 1, 10) || ' ' || {padded} || {offset})"
+
+    def _fraction(self, text: str, after: int) -> str:
+        """Any fraction after so many characters, as nanoseconds / 1e9 like a table's reader."""
+        decimal = f"'0' || replace(substr({text}, {after + 1}, 10), ',', '.')"
+        # The remainder drops the digits of an offset that stands there instead.
+        return f"round(({decimal}) * 1e9) % 1e9 / 1e9"
 
 
 class _DuckDb(_Sql):
@@ -286,10 +301,25 @@ class _DuckDb(_Sql):
 
     def measure(self, name: str, kind: str) -> str:
         if kind in (DATE, ZONED_DATE, DURATION):
+            micros = f"epoch_us({name})" if kind == DURATION else self._microseconds(name)
             # Whole seconds and their fraction are added, as they are when a table is read.
-            whole = f"floor(epoch_us({name}) / 1e6)"
-            return f"({whole} + (epoch_us({name}) - CAST({whole} AS BIGINT) * 1000000) / 1e6)"
+            whole = "floor(_us / 1e6)"
+            seconds = f"{whole} + (_us - CAST({whole} AS BIGINT) * 1000000) / 1e6"
+            return f"([{seconds} FOR _us IN [{micros}]])[1]"
         return f"nullif(CAST({name} AS DOUBLE), 'NaN')"
+
+    def _microseconds(self, name: str) -> str:
+        """A date of any type, or its ISO text. DuckDB settles `typeof` as it plans."""
+        # A cast that adds or removes a zone would depend on the connection's time zone.
+        zoned = f"epoch_us(CAST({name} AS TIMESTAMPTZ))"
+        unzoned = f"epoch_us(CAST({name} AS TIMESTAMP))"
+        cases = [
+            (f"typeof({name}) LIKE '%ZONE'", zoned),
+            (f"typeof({name}) SIMILAR TO 'DATE|TIME.*'", unzoned),
+            (f"regexp_matches({self.text(name)}, ':.*[+-]')", zoned),
+            (f"trim({self.text(name)}) NOT IN ('', 'NaT')", unzoned),
+        ]
+        return self.first(cases, "NULL")
 
 
 _DIALECTS = {"sqlite": _Sqlite, "duckdb": _DuckDb}
