@@ -4,6 +4,7 @@ import os
 import signal
 import time
 
+import dask
 import dask.dataframe as dd
 import numpy as np
 import pandas as pd
@@ -154,6 +155,109 @@ def test_predictions_are_lazy_collections(client):
         for method in ("predict", "predict_proba"):
             lazy = getattr(treers.dask, method)(model, cut(rows, UNEVEN))
             np.testing.assert_array_equal(lazy.compute(), getattr(model, method)(rows))
+
+
+PAIRED = [
+    small(treers.RandomForestRegressor, n_estimators=3),
+    small(treers.BaggingRegressor, n_estimators=3),
+    small(Regressor, n_estimators=2, learning_rate=1),
+]
+every_family = pytest.mark.parametrize("model", PAIRED, ids=["forest", "bagging", "boosting"])
+
+
+def merged(**options):
+    """A join, in which y is x for the rows of positive weight."""
+    key = np.arange(2400)
+    x, weight = np.random.default_rng(0).integers(2, size=(2, len(key)))
+    left = pd.DataFrame({"key": key, "x": x, "unused": 0})
+    right = pd.DataFrame({"key": key, "y": np.where(weight, x, 9), "weight": weight})
+    left, right = (dd.from_pandas(each, npartitions=4) for each in (left, right))
+    return left.merge(right, on="key", **options)
+
+
+def assert_paired(model, X, y, weights, client=None):
+    fitted = treers.dask.fit(clone(model), X, y, client, sample_weight=weights)
+    np.testing.assert_allclose(fitted.predict([[0], [1]]), [0, 1], atol=0.05)
+
+
+@every_family
+@pytest.mark.parametrize("method", ["disk", "tasks", "p2p"])
+def test_rows_stay_paired_after_a_shuffle(client, model, method):
+    table = merged(shuffle_method=method)
+    assert_paired(model, table[["x"]], table.y, table.weight)
+
+
+def test_rows_stay_paired_with_a_client_that_is_not_the_default():
+    """Without a default client, Dask shuffles on disk."""
+    with dask.config.set(scheduler=None), cluster(2, set_as_default=False) as client:
+        table = merged()
+        for model in PAIRED:
+            assert_paired(model, table[["x"]], table.y, table.weight, client)
+
+
+def test_a_forest_pairs_an_array_whose_order_changes(client):
+    rows = cut(merged().compute()[["x", "y", "weight"]].to_numpy(), [0, 1000])
+    rows = rows.map_blocks(lambda block: np.random.default_rng().permutation(block))
+    assert_paired(PAIRED[0], rows[:, :1], rows[:, 1], rows[:, 2])
+
+
+@every_family
+def test_rows_that_cannot_be_paired_are_refused(client, model):
+    table = merged(shuffle_method="disk")
+    # Each array is made by a shuffle of its own.
+    with pytest.raises(ValueError, match="different shuffles"):
+        treers.dask.fit(clone(model), table[["x"]].values, table.y.values)
+    table = table.persist()
+    backwards = table.weight.map_partitions(lambda rows: rows[::-1] + 1)
+    with pytest.raises(ValueError, match="another order"):
+        treers.dask.fit(clone(model), table[["x"]], table.y, sample_weight=backwards)
+
+
+def pause_once(monkeypatch, seconds):
+    """Make boosting go so long without a task. Return its workers before and after."""
+    exchange, seen = Crew.exchange, []
+
+    def pause(crew, message):
+        if len(crew.log) == 5:
+            seen.append(set(crew.held))
+            time.sleep(seconds)
+            seen.append(set(crew.client.nthreads()))
+        return exchange(crew, message)
+
+    monkeypatch.setattr(Crew, "exchange", pause)
+    return seen
+
+
+def test_a_fit_outlasts_the_idle_timeout(monkeypatch):
+    seen, (X, y) = pause_once(monkeypatch, 2), random_table(0, 2000)
+    with cluster(1) as client:
+        # Set at the start, it would run out while a slow machine starts the worker.
+        client.cluster.scheduler.idle_since = None
+        client.cluster.scheduler.idle_timeout = 1
+        assert_same_fit(small(Regressor), X, y, client=client)
+    assert seen[0] == seen[1]
+
+
+def test_an_adaptive_cluster_starts_workers_keeps_them_and_lets_them_go(monkeypatch):
+    seen, (X, y) = pause_once(monkeypatch, 1), random_table(0, 2000)
+    monkeypatch.setattr("treers.dask._cluster.PATIENCE", 0.5)
+    with cluster(0) as client:
+        client.cluster.adapt(minimum=0, maximum=1, interval="50ms", wait_count=4)
+        for model in PAIRED[::-2]:
+            assert_same_fit(clone(model), X, y, client=client)
+            deadline = time.monotonic() + 60
+            while client.nthreads():
+                assert time.monotonic() < deadline
+                time.sleep(0.1)
+    assert seen[0] == seen[1]
+
+
+def test_a_fit_leaves_no_task_running(client):
+    assert_same_fit(small(Regressor), *random_table(0, 2000))
+    deadline = time.monotonic() + 60
+    while any(client.run(lambda dask_worker: len(dask_worker.state.long_running)).values()):
+        assert time.monotonic() < deadline
+        time.sleep(0.1)
 
 
 def test_refusals(client):

@@ -1,5 +1,6 @@
 """Fit and predict on Dask arrays and data frames. It needs the `dask` extra."""
 
+from contextlib import closing
 from copy import copy
 from typing import Any, TypeVar
 
@@ -15,8 +16,8 @@ from .._ensemble import Ensemble
 from .._estimator import Estimator
 from .._parameters import check
 from . import _boosting, _forest
-from ._cluster import opaque
-from ._partitions import partitions
+from ._cluster import Lease, opaque
+from ._partitions import Partition, partitions
 
 __all__ = ["fit", "predict", "predict_proba"]
 
@@ -55,16 +56,20 @@ def fit(
     if estimator.warm_start and estimator.__sklearn_is_fitted__():
         raise ValueError("treers.dask.fit cannot go on from an earlier fit: set warm_start=False")
     check_validation(X_val, y_val, sample_weight_val)
-    client, sets = client or get_client(), [partitions(X, y, sample_weight, "")]
+    given = {"": Partition(X, y, sample_weight)}
     if X_val is not None:
         if not isinstance(estimator, GradientBoosting):
             raise ValueError(f"{type(estimator).__name__} takes no X_val")
-        sets.append(partitions(X_val, y_val, sample_weight_val, "_val"))
-    with client.as_current():
+        given["_val"] = Partition(X_val, y_val, sample_weight_val)
+    client = client or get_client()
+    # Dask chooses how to shuffle by the current client.
+    with client.as_current(), closing(Lease(client)) as lease:
+        sets = [partitions(client, whole, suffix) for suffix, whole in given.items()]
+        lease.renew()
         if isinstance(estimator, GradientBoosting):
-            _boosting.fit(estimator, sets, client)
+            _boosting.fit(estimator, sets, lease)
         else:
-            _forest.fit(estimator, sets[0], client)
+            _forest.fit(estimator, sets[0], lease)
     return estimator
 
 

@@ -13,13 +13,14 @@ from .._boosting import GradientBoosting, Job
 from .._core import Binning, Holder, agree_bins, boost_away, census
 from .._dataset import Dataset
 from .._parameters import draw_seed
-from ._cluster import gather, opaque
+from ._cluster import Lease, gather, opaque
 from ._crew import Crew, Piece
 from ._partitions import Partition
 from ._reading import Reader, Rows, read
 
 
-def fit(estimator: GradientBoosting, sets: list[list[Partition]], client: Any) -> None:
+def fit(estimator: GradientBoosting, sets: list[list[Partition]], lease: Lease) -> None:
+    client = lease.client
     if callable(getattr(estimator, "loss", None)):
         raise ValueError("treers.dask.fit takes the built-in losses, not a function")
     if len(sets) == 1 and estimator._holds_out():
@@ -44,7 +45,7 @@ def fit(estimator: GradientBoosting, sets: list[list[Partition]], client: Any) -
             for part, first, size in zip(each.parts, _firsts(each), each.sizes, strict=False)
         ]
         sizes = [(sum(each.sizes), each.reader.top is not None) for each in every]
-        with closing(Crew(client, pieces, estimator.n_jobs)) as crew:
+        with closing(Crew(lease, pieces, estimator.n_jobs)) as crew:
             return boost_away(plan, binning, sizes, crew.exchange, show)
 
     estimator._boost(Job(data, rows, len(sets) > 1, draw_seed(estimator.random_state), None, run))

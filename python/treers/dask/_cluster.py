@@ -1,11 +1,12 @@
-"""Waiting on a cluster, but never for ever."""
+"""Waiting on a cluster, and keeping its workers for the length of a fit."""
 
 import time
 from contextlib import suppress
 from typing import Any
 
 import dask
-from distributed import wait
+from distributed import get_worker, secede, wait
+from distributed.core import Status
 
 # Seconds between looks at the workers, and to wait for one that can work.
 POLL, PATIENCE = 0.25, 15
@@ -18,9 +19,53 @@ def workers(client: Any) -> dict[str, Any]:
         present = client.scheduler_info(n_workers=-1)["workers"]
         if ready := {address: own for address, own in present.items() if own["status"] != "paused"}:
             return ready
-        if time.monotonic() > deadline:
+        if time.monotonic() > deadline and (present or not _is_scaling_up(client.cluster)):
             full = "every Dask worker is out of memory: give them more, or add some"
             raise RuntimeError(full if present else "the Dask cluster has no workers")
+        time.sleep(POLL)
+
+
+def _is_scaling_up(cluster: Any) -> bool:
+    """Whether `adapt` has asked for workers, which may wait long in a queue."""
+    return getattr(cluster, "_adaptive", None) is not None and bool(cluster.plan)
+
+
+class Lease:
+    """Keeps a task running in each worker, since Dask counts only tasks as work.
+
+    A scheduler with none closes after its `idle_timeout`, and `adapt` retires workers with none.
+    """
+
+    def __init__(self, client: Any) -> None:
+        self.client = client
+        self._tasks: dict[str, Any] = {}
+
+    def renew(self) -> dict[str, Any]:
+        """Hold the workers that can take tasks, and describe them by address."""
+        # A waiting task makes an adaptive cluster start a worker.
+        request = [] if self.client.nthreads() else [self.client.submit(_stay, pure=False)]
+        try:
+            present = workers(self.client)
+            for address in self._tasks.keys() - self.client.nthreads().keys():
+                self._tasks.pop(address).cancel()
+            for address in present.keys() - self._tasks.keys():
+                self._tasks[address] = self.client.submit(
+                    _stay, workers=[address], priority=1, pure=False
+                )
+        finally:
+            self.client.cancel(request)
+        return present
+
+    def close(self) -> None:
+        self.client.cancel([*self._tasks.values()])
+
+
+def _stay() -> None:
+    """Run, outside the worker's thread pool, until the client cancels the task or is gone."""
+    worker = get_worker()
+    task = worker.state.tasks[worker.get_current_task()]
+    secede()
+    while task.state != "cancelled" and worker.status not in (Status.closing, Status.closed):
         time.sleep(POLL)
 
 

@@ -12,7 +12,7 @@ from distributed import KilledWorker, LocalCluster, get_worker
 
 from .._core import Holder, serve
 from .._values import Array
-from ._cluster import POLL, opaque, results, workers
+from ._cluster import POLL, Lease, opaque, results
 
 _MOST_LOSSES_IN_A_ROW = 3
 
@@ -55,8 +55,9 @@ class _Lost(Exception):
 
 
 class Crew:
-    def __init__(self, client: Any, pieces: list[Piece], n_jobs: int | None) -> None:
-        self.client, self.pieces, self.n_jobs = client, pieces, n_jobs
+    def __init__(self, lease: Lease, pieces: list[Piece], n_jobs: int | None) -> None:
+        client = lease.client
+        self.lease, self.client, self.pieces, self.n_jobs = lease, client, pieces, n_jobs
         # By address: each agent's future and actor, and the pieces that it holds.
         self.agents: dict[str, tuple[Any, Any]] = {}
         self.held: dict[str, list[int]] = {}
@@ -161,7 +162,7 @@ class Crew:
 
     def _hire(self) -> None:
         """Forget the workers that have gone, and put an agent in each new one."""
-        present = workers(self.client)
+        present = self.lease.renew()
         for address in self.agents.keys() - self.client.nthreads().keys():
             self._forget(address)
         new = [address for address in present if address not in self.agents]

@@ -1,6 +1,6 @@
 """Forests and bagging: each worker has the whole table, and grows its share of the trees."""
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import dask
 import numpy as np
@@ -12,16 +12,25 @@ from .._core import Model
 from .._ensemble import Ensemble
 from .._estimator import from_bytes
 from .._parameters import draw_seed
-from ._cluster import gather, opaque, workers
+from ._cluster import Lease, gather, results
 from ._partitions import Partition
 
 # The table's partitions, their copy in one piece, and its ranks and trees must fit together.
 _COPIES = 4
 
 
-def fit(estimator: Ensemble, parts: list[Partition], client: Any) -> None:
-    present = workers(client)
+class Share(NamedTuple):
+    """One worker's trees, and the fingerprint of the rows that they grew on."""
+
+    model: bytes
+    alphas: list[float]
+    fingerprint: int
+
+
+def fit(estimator: Ensemble, parts: list[Partition], lease: Lease) -> None:
+    client = lease.client
     size = sum(gather(client, [dask.delayed(_size)(part.X) for part in parts]))
+    present = lease.renew()
     limit = min(worker["memory_limit"] or np.inf for worker in present.values())
     if size * _COPIES > limit:
         raise ValueError(
@@ -30,18 +39,17 @@ def fit(estimator: Ensemble, parts: list[Partition], client: Any) -> None:
             f"{limit / 1e6:,.0f} MB: take a sample, or use gradient boosting"
         )
     seed, count = draw_seed(estimator.random_state), estimator.n_estimators
-    settled = opaque(clone(estimator).set_params(random_state=seed, verbose=False))
-    table = [
-        None if each[0] is None else dask.delayed(_join)(*each) for each in zip(*parts, strict=True)
-    ]
+    settled = clone(estimator).set_params(random_state=seed, verbose=False)
+    # One task joins every argument, so that they all come from the same partitions.
+    table = client.compute(dask.delayed(_join_table)(*map(list, zip(*parts, strict=True))))
     shares = np.array_split(np.arange(count), min(len(present), count))
-    grown = [dask.delayed(_grow)(settled, slice(own[0], own[-1] + 1), *table) for own in shares]
     # Dask would rather leave every task beside the table.
-    futures = [
-        client.compute(task, workers=[address], allow_other_workers=True)
-        for task, address in zip(grown, present, strict=False)
+    options = {"allow_other_workers": True, "pure": False}
+    grown = [
+        client.submit(_grow, settled, table, own[0], own[-1] + 1, workers=[address], **options)
+        for own, address in zip(shares, present, strict=False)
     ]
-    (saved,) = gather(client, [dask.delayed(_finish)(settled, futures, *table)])
+    (saved,) = results(client, [client.submit(_finish, settled, table, *grown, pure=False)])
     estimator._adopt(from_bytes(saved)._fitted)
 
 
@@ -50,24 +58,32 @@ def _size(part: Any) -> int:
     return int(sizeof(part))
 
 
-def _join(*parts: Any) -> Any:
+def _join_table(*arguments: list[Any]) -> list[Any]:
+    return [None if parts[0] is None else _join(parts) for parts in arguments]
+
+
+def _join(parts: list[Any]) -> Any:
     if sparse.issparse(parts[0]):
         return sparse.vstack(parts, format="csr")
     if not hasattr(parts[0], "iloc"):
         return np.concatenate(parts)
     from dask.dataframe.dispatch import concat
 
-    return concat(list(parts))
+    return concat(parts)
 
 
-def _grow(estimator: Ensemble, share: slice, *table: Any) -> tuple[bytes, list[float]]:
+def _grow(estimator: Ensemble, table: list[Any], start: int, stop: int) -> Share:
     prepared = estimator._prepare(*table)
-    model, alphas = prepared.training.grow(prepared.seeds[share], None, None)
-    return model.to_bytes([], estimator.n_jobs), alphas
+    model, alphas = prepared.training.grow(prepared.seeds[start:stop], None, None)
+    return Share(model.to_bytes([], estimator.n_jobs), alphas, prepared.data.fingerprint())
 
 
-def _finish(estimator: Ensemble, grown: list[tuple[bytes, list[float]]], *table: Any) -> bytes:
-    first, *others = (Model.from_bytes(data)[0] for data, _ in grown)
-    alphas = [alpha for _, own in grown for alpha in own]
+def _finish(estimator: Ensemble, table: list[Any], *shares: Share) -> bytes:
     estimator = clone(estimator)
-    return estimator._finish(estimator._prepare(*table), first.joined(others), alphas)._to_bytes()
+    prepared = estimator._prepare(*table)
+    # A table that was lost with its worker is made again, perhaps in another order.
+    if {share.fingerprint for share in shares} != {prepared.data.fingerprint()}:
+        raise ValueError("the rows changed when Dask made them again: persist or save the table")
+    first, *others = (Model.from_bytes(share.model)[0] for share in shares)
+    alphas = [alpha for share in shares for alpha in share.alphas]
+    return estimator._finish(prepared, first.joined(others), alphas)._to_bytes()
