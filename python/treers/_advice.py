@@ -2,9 +2,7 @@
 
 from collections.abc import Callable, Iterable, Mapping
 from functools import wraps
-from typing import Any, TypeVar
-
-_Target = TypeVar("_Target", bound=Callable[..., Any])
+from typing import Any
 
 BOOSTING = {
     "max_iter": "write n_estimators",
@@ -41,7 +39,7 @@ def objection(owner: str, names: Iterable[str], advice: Mapping[str, str]) -> st
     return " ".join(f"{owner} has no {name}: {advice[name]}." for name in names if name in advice)
 
 
-def advising(advice: Mapping[str, str]) -> Callable[[_Target], _Target]:
+def advising[T: Callable[..., Any]](advice: Mapping[str, str]) -> Callable[[T], T]:
     """Make a function, or a class's constructor, refuse these keywords with their advice."""
 
     def decorate(target: Any) -> Any:

@@ -48,7 +48,7 @@ class Coded(NamedTuple):
         cells: Array = np.append(np.asarray(values, np.float64), np.nan)[self.codes]
         return cells
 
-    def within(self, rows: Array | None) -> "Coded":
+    def within(self, rows: Array | None) -> Coded:
         """Keep only the levels that `rows` hold, if given. Other levels become missing."""
         held = np.zeros(len(self.levels) + 1, bool)
         held[self.codes if rows is None else self.codes[rows]] = True

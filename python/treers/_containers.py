@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Sequence
 from numbers import Integral
-from typing import Any, TypeAlias
+from typing import Any
 
 import narwhals.stable.v2 as nw
 import numpy as np
@@ -12,7 +12,7 @@ from scipy import sparse
 from ._values import Array, Level, as_array, as_floats
 
 # What the core reads: a matrix, a list of columns, or a compressed matrix.
-Table: TypeAlias = Array | list[Array] | tuple[Any, ...]
+type Table = Array | list[Array] | tuple[Any, ...]
 
 
 def as_name(name: Any) -> Level:
@@ -58,7 +58,7 @@ class Container:
         ]
         return every if rows is None else [column[rows] for column in every]
 
-    def select(self, names: Sequence[Level]) -> "Container":
+    def select(self, names: Sequence[Level]) -> Container:
         """Take columns by name, if they have names."""
         return self
 

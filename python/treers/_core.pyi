@@ -1,16 +1,16 @@
 from collections.abc import Callable, Sequence
-from typing import Any, TypeAlias, final
+from typing import Any, final
 
 import numpy as np
 from numpy.typing import NDArray
 
-_Floats: TypeAlias = NDArray[np.float64]
-_Indices: TypeAlias = NDArray[np.intp]
-_Counts: TypeAlias = NDArray[np.uint32]
+type _Floats = NDArray[np.float64]
+type _Indices = NDArray[np.intp]
+type _Counts = NDArray[np.uint32]
 # A matrix, a list of columns, or (shape, by column, indptr, indices, data).
-_Table: TypeAlias = NDArray[Any] | list[NDArray[Any]] | tuple[Any, ...]
-_Rows: TypeAlias = tuple[_Table, NDArray[Any], _Floats | None]
-_Progress: TypeAlias = Callable[[float], None] | None
+type _Table = NDArray[Any] | list[NDArray[Any]] | tuple[Any, ...]
+type _Rows = tuple[_Table, NDArray[Any], _Floats | None]
+type _Progress = Callable[[float], None] | None
 
 VERSION: str
 

@@ -40,7 +40,7 @@ class Dataset:
     given_rows: int
     kept: Array | None = None
     class_factors: Floats | None = None
-    held_out: "Dataset | None" = None
+    held_out: Dataset | None = None
     # Set last, once the rows are settled.
     schema: Schema = field(init=False)
     table: Table = field(init=False)
@@ -76,7 +76,7 @@ class Dataset:
         every[self.kept] = values
         return every
 
-    def read_more(self, X: Any, y: Any, sample_weight: Any) -> "Dataset":
+    def read_more(self, X: Any, y: Any, sample_weight: Any) -> Dataset:
         """Read validation rows with the same columns, classes and class weights."""
         warn_if_shuffled({"X_val": X, "y_val": y, "sample_weight_val": sample_weight})
         container = open_container(X)
@@ -85,7 +85,7 @@ class Dataset:
         more = more.recode(self.classes, "y_val has classes that y lacks")
         return more.weigh(self.class_factors)._attach(self.schema, container)
 
-    def _take(self, chosen: Array) -> "Dataset":
+    def _take(self, chosen: Array) -> Dataset:
         rows = np.flatnonzero(chosen)
         if len(rows) == len(self.target):
             return self
@@ -93,7 +93,7 @@ class Dataset:
         kept = rows if self.kept is None else self.kept[rows]
         return replace(self, target=self.target[rows], weights=weights, kept=kept)
 
-    def recode(self, known: Array | None, fault: str) -> "Dataset":
+    def recode(self, known: Array | None, fault: str) -> Dataset:
         if known is None or self.classes is None:
             return self
         positions = {label: at for at, label in enumerate(known)}
@@ -102,7 +102,7 @@ class Dataset:
         codes = np.array([positions[label] for label in self.classes], np.uint32)
         return replace(self, target=codes[self.target], classes=known)
 
-    def weigh(self, factors: Floats | None, heaviest: float | None = None) -> "Dataset":
+    def weigh(self, factors: Floats | None, heaviest: float | None = None) -> Dataset:
         if factors is None:
             return self
         weights = factors[self.target] * (
@@ -125,9 +125,7 @@ class Dataset:
         held[order] = places < np.repeat(quotas, sizes)
         return held
 
-    def _attach(
-        self, schema: Schema, container: Container, table: Table | None = None
-    ) -> "Dataset":
+    def _attach(self, schema: Schema, container: Container, table: Table | None = None) -> Dataset:
         self.schema = schema
         self.table = (
             schema.encode(container, "the model", self.kept, True) if table is None else table

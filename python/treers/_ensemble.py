@@ -58,7 +58,7 @@ class Bags:
     kept: Array | None
     seeds: list[int]
 
-    def draws_like(self, other: "Bags") -> bool:
+    def draws_like(self, other: Bags) -> bool:
         pairs: Any = ((self.weights, other.weights), (self.kept, other.kept))
         same = (self.sampling, self.shape) == (other.sampling, other.shape)
         return same and all(np.array_equal(*pair) for pair in pairs)

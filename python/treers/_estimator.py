@@ -5,7 +5,7 @@ import os
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
-from typing import Any, ClassVar, Self, TypeVar
+from typing import Any, ClassVar, Self
 
 import numpy as np
 from scipy import sparse
@@ -23,15 +23,13 @@ from ._target import read_labels, warn_if_mostly_distinct
 from ._tree import Tree
 from ._values import Array, Floats
 
-_View = TypeVar("_View")
-
 _file.RECORDS.update(Schema=Schema, Feature=Feature)
 
 
-class view(cached_property[_View]):
+class view[T](cached_property[T]):
     """Made from the model when first asked for. Setting it could not change the model."""
 
-    def __set__(self, instance: object, value: _View) -> None:
+    def __set__(self, instance: object, value: T) -> None:
         raise AttributeError(f"{self.attrname} is read-only")
 
 
@@ -127,7 +125,7 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
         sample_weight: Any,
         *,
         categorical: Any = None,
-        tree: "Estimator | None" = None,
+        tree: Estimator | None = None,
         class_weights: list[Any] | None = None,
         earlier: Fitted | None = None,
         hold_out: HoldOut | None = None,

@@ -16,7 +16,7 @@ class Accepts:
     text: str
     holds: Callable[[Any], bool]
 
-    def __or__(self, other: "Accepts") -> "Accepts":
+    def __or__(self, other: Accepts) -> Accepts:
         return Accepts(f"{self.text} or {other.text}", lambda v: self.holds(v) or other.holds(v))
 
 

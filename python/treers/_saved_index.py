@@ -40,7 +40,7 @@ class Labels(NamedTuple):
     measured: bool
 
     @classmethod
-    def of(cls, cells: Array, kind: str, levels: list[Level] | None) -> "Labels":
+    def of(cls, cells: Array, kind: str, levels: list[Level] | None) -> Labels:
         """Summarise numbers, or positions in `levels`."""
         known = cells[~np.isnan(cells)]
         distinct = np.unique(known)
@@ -53,7 +53,7 @@ class Labels(NamedTuple):
         )
 
     @classmethod
-    def merged(cls, parts: Sequence["Labels"]) -> "Labels":
+    def merged(cls, parts: Sequence[Labels]) -> Labels:
         some = set().union(*(part.some for part in parts))
         shared = len(some) < sum(len(part.some) for part in parts)
         repeated = shared or any(part.repeated for part in parts)

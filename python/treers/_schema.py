@@ -189,7 +189,7 @@ class Schema:
     @classmethod
     def learn(
         cls, table: Container, categorical: Any, categories: Categories, rows: Array | None
-    ) -> tuple["Schema", Table]:
+    ) -> tuple[Schema, Table]:
         """Read the training table. Only `rows` count, if given."""
         found, cells = survey(table, categorical, categories, rows)
         schema = found.conclude()

@@ -22,7 +22,7 @@ class Sampling(NamedTuple):
     balance: bool
 
     @classmethod
-    def everything(cls, data: Dataset) -> "Sampling":
+    def everything(cls, data: Dataset) -> Sampling:
         return cls(len(data.target), False, data.schema.width, False, False)
 
 

@@ -6,15 +6,15 @@ Dates are seconds since 1970 and durations are seconds, whatever unit they came 
 import datetime as dt
 from decimal import Decimal
 from numbers import Integral, Real
-from typing import Any, TypeAlias
+from typing import Any
 from uuid import UUID
 
 import numpy as np
 from numpy.typing import NDArray
 
-Array: TypeAlias = NDArray[Any]
-Floats: TypeAlias = NDArray[np.float64]
-Level: TypeAlias = str | int | float
+type Array = NDArray[Any]
+type Floats = NDArray[np.float64]
+type Level = str | int | float
 
 # The kinds of value, as messages and model files spell them.
 TEXT = "text"

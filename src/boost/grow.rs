@@ -7,7 +7,7 @@
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, BinaryHeap};
 
-use smallvec::{SmallVec, smallvec};
+use smallvec::SmallVec;
 
 use super::histogram::Cell;
 use super::lists::Split;
@@ -175,7 +175,7 @@ impl<'a> Grower<'a> {
     }
 
     /// The unsplit nodes among those that would get the next of the `turns`, if no better appeared.
-    fn likely(&self, turns: usize) -> SmallVec<[usize; 1]> {
+    fn likely(&self, turns: usize) -> SmallVec<usize, 1> {
         let mut heap: BinaryHeap<_> = self.queue.iter().map(|(key, &at)| (key.0, at)).collect();
         let mut found = SmallVec::new();
         for _ in 0..turns.div_ceil(2).min(MOST_AHEAD) {
@@ -199,7 +199,7 @@ impl<'a> Grower<'a> {
         batch: &[usize],
         more: bool,
     ) -> Result<()> {
-        let (mut steps, mut pairs) = (SmallVec::<[Step; 1]>::new(), SmallVec::<[_; 1]>::new());
+        let (mut steps, mut pairs) = (SmallVec::<Step, 1>::new(), SmallVec::<_, 1>::new());
         for &at in batch {
             let (Node { leaf, slot, best, .. }, first) = (&self.nodes[at], self.nodes.len());
             let Some((best, _)) = best else { continue };
@@ -282,11 +282,11 @@ impl<'a> Grower<'a> {
     }
 
     /// Which of the table's columns a leaf may test, unless all.
-    fn allowed(&self, leaf: &Leaf, columns: usize) -> Option<SmallVec<[bool; 128]>> {
+    fn allowed(&self, leaf: &Leaf, columns: usize) -> Option<SmallVec<bool, 128>> {
         let Params { interactions, pairwise, max_features, .. } = self.params;
         let holds_path =
             |group: &&Vec<usize>| leaf.path.iter().all(|column| group.contains(column));
-        let mut choice: SmallVec<[usize; 64]> = match leaf.path.len() {
+        let mut choice: SmallVec<usize, 64> = match leaf.path.len() {
             2 if *pairwise => leaf.path[..].into(),
             1.. if !pairwise => interactions.iter().filter(holds_path).flatten().copied().collect(),
             _ if *max_features < 1.0 => (0..columns).collect(),
@@ -296,7 +296,7 @@ impl<'a> Grower<'a> {
         choice.dedup();
         let count = (max_features * choice.len() as f64 * (1.0 - 1e-12)).ceil() as usize;
         Random::new(leaf.seed, 0).shuffle(&mut choice, count);
-        let mut allowed = smallvec![false; columns];
+        let mut allowed: SmallVec<_, _> = std::iter::repeat_n(false, columns).collect();
         choice[..count].iter().for_each(|&column| allowed[column] = true);
         Some(allowed)
     }
@@ -339,7 +339,7 @@ impl<'a> Grower<'a> {
             )?);
         }
         for (side, (scan, (at, cells))) in scans.into_iter().zip(leaves).enumerate() {
-            let mut offers: SmallVec<[_; 2]> =
+            let mut offers: SmallVec<_, 2> =
                 found.iter_mut().filter_map(|bests| bests[side].take()).collect();
             offers.sort_by_key(|offer| binning.columns[offer.column].precedence());
             let node = &mut self.nodes[*at];

@@ -76,8 +76,9 @@ pub struct Channel<'a> {
     state: Mutex<(Vec<u8>, usize)>,
 }
 
-pub fn encode(bytes: Vec<u8>, item: &impl Serialize) -> Result<Vec<u8>> {
-    postcard::to_extend(item, bytes).map_err(|_| Error::Memory)
+pub fn encode(mut bytes: Vec<u8>, item: &impl Serialize) -> Result<Vec<u8>> {
+    postcard::to_extend(item, &mut bytes)?;
+    Ok(bytes)
 }
 
 /// Decodes the first item, and moves past it.

@@ -5,7 +5,7 @@
 
 use std::sync::Arc;
 
-use postcard::ser_flavors::{ExtendFlavor, Flavor};
+use postcard::{DeserializerError, SerializerError};
 use serde::{Deserialize, Serialize};
 
 use super::builder::require;
@@ -21,9 +21,16 @@ const VERSION: u32 = 1;
 const HEADER: usize = 8 + 4 + 8 + 4;
 const USUAL_NODE_BYTES: usize = 20;
 
-impl From<postcard::Error> for Error {
-    fn from(_: postcard::Error) -> Self {
+impl<Pop, Finish> From<DeserializerError<Pop, Finish>> for Error {
+    fn from(_: DeserializerError<Pop, Finish>) -> Self {
         Self::Damaged("a record is malformed")
+    }
+}
+
+/// Writing to memory has no other way to fail.
+impl<Push, Finish> From<SerializerError<Push, Finish>> for Error {
+    fn from(_: SerializerError<Push, Finish>) -> Self {
+        Self::Memory
     }
 }
 
@@ -48,7 +55,7 @@ pub fn write(model: &Model, attachments: Vec<Vec<u8>>, job: &Job) -> Result<Vec<
         attachments: lengths(&attachments),
         trees: lengths(&trees),
     };
-    let mut pieces = vec![Vec::new(), postcard::to_stdvec(&contents)?];
+    let mut pieces = vec![Vec::new(), postcard::to_vec(&contents)?];
     pieces.extend(attachments.into_iter().chain(trees));
     let mut checksum = crc32fast::Hasher::new();
     pieces.iter().for_each(|piece| checksum.update(piece));
@@ -59,12 +66,10 @@ pub fn write(model: &Model, attachments: Vec<Vec<u8>>, job: &Job) -> Result<Vec<
 }
 
 fn write_tree(tree: &Tree) -> Result<Vec<u8>> {
-    let output = ExtendFlavor::new(with_capacity(USUAL_NODE_BYTES * tree.nodes().len())?);
-    let mut out = postcard::Serializer { output };
-    (tree.nodes().len() as u32, tree.gains()).serialize(&mut out)?;
-    tree.steps().try_for_each(|(_, step)| step.serialize(&mut out))?;
-    tree.summaries.serialize(&mut out)?;
-    let mut bytes = out.output.finalize()?;
+    let mut bytes = with_capacity(USUAL_NODE_BYTES * tree.nodes().len())?;
+    postcard::to_extend(&(tree.nodes().len() as u32, tree.gains()), &mut bytes)?;
+    tree.steps().try_for_each(|(_, step)| postcard::to_extend(&step, &mut bytes))?;
+    postcard::to_extend(&tree.summaries, &mut bytes)?;
     bytes.shrink_to_fit();
     Ok(bytes)
 }

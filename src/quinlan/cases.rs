@@ -1,6 +1,6 @@
 //! Rows with weights, which a missing value divides among branches (Quinlan 1993, chapter 3).
 
-use smallvec::{SmallVec, smallvec};
+use smallvec::SmallVec;
 
 use super::Learner;
 use super::node::Test;
@@ -25,7 +25,7 @@ impl Case {
 }
 
 /// Most nodes have few classes.
-type Each = SmallVec<[(u32, f64); 8]>;
+type Each = SmallVec<(u32, f64), 8>;
 
 /// The weight of each class present, in rising order of class.
 #[derive(Clone, Default)]
@@ -37,17 +37,17 @@ pub struct Counts {
 impl FromIterator<(u32, f64)> for Counts {
     fn from_iter<I: IntoIterator<Item = (u32, f64)>>(classes: I) -> Self {
         // Gathered on the stack, so that the list is allocated once at most.
-        let mut each = SmallVec::<[(u32, f64); 64]>::new();
+        let mut each = SmallVec::<(u32, f64), 64>::new();
         each.extend(classes.into_iter().filter(|class| class.1 > 0.0));
         let total = each.iter().fold(0.0, |sum, class| sum + class.1);
-        Self { total, each: Each::from_slice(&each) }
+        Self { total, each: Each::from(&each[..]) }
     }
 }
 
 impl Counts {
     pub fn of(cases: &[Case], classes: usize) -> Self {
         if cases.len() <= (classes / 4).min(32) {
-            let mut each = SmallVec::<[(u32, f64); 32]>::new();
+            let mut each = SmallVec::<(u32, f64), 32>::new();
             for case in cases {
                 match each.iter().position(|own| own.0 >= case.class) {
                     Some(at) if each[at].0 == case.class => each[at].1 += case.weight,
@@ -57,7 +57,7 @@ impl Counts {
             return each.iter().copied().collect();
         }
         // Cases take turns among a few sums, so that additions to one class overlap.
-        let mut sums = SmallVec::<[[f64; 4]; 32]>::new();
+        let mut sums = SmallVec::<[f64; 4], 32>::new();
         sums.resize(classes, [0.0; 4]);
         let sums = &mut sums[..];
         for (at, case) in cases.iter().enumerate() {
@@ -153,11 +153,11 @@ impl Learner<'_> {
     }
 }
 
-type Sizes = SmallVec<[usize; 4]>;
+type Sizes = SmallVec<usize, 4>;
 
 /// Sorts cases stably by their `branches`, which are under `count`, and returns each one's size.
 fn group(cases: &mut [Case], branches: &[u32], count: usize) -> Result<Sizes> {
-    let mut sizes: Sizes = smallvec![0; count];
+    let mut sizes: Sizes = std::iter::repeat_n(0, count).collect();
     if branches.iter().fold(0, |all, branch| all | branch) <= 1 {
         // The usual two branches need no counting.
         let (mut rights, mut lefts) = (collect(cases.iter().copied())?, 0);

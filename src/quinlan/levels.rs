@@ -1,6 +1,6 @@
 //! The test that a column of categories offers.
 
-use smallvec::{SmallVec, smallvec};
+use smallvec::SmallVec;
 
 use super::cases::{Case, Counts, entropy};
 use super::choose::Offer;
@@ -17,7 +17,7 @@ const MOST_EMPTY_BRANCHES: usize = 64;
 
 /// Some of a column's keys, and the classes of their cases.
 pub struct Group {
-    pub keys: SmallVec<[u32; 4]>,
+    pub keys: SmallVec<u32, 4>,
     pub counts: Counts,
 }
 
@@ -40,11 +40,11 @@ impl Levels {
         (all, information): (&Counts, f64),
         classes: usize,
     ) -> Result<Self> {
-        let mut present: SmallVec<[(u32, Counts); 4]> = SmallVec::new();
+        let mut present: SmallVec<(u32, Counts), 4> = SmallVec::new();
         let cells = (high as usize + 1) * classes;
         if cells <= 8 * cases.len() + 256 {
             // Cases take turns among a few sums, so that additions to one cell overlap.
-            let mut sums: SmallVec<[[f64; 4]; 16]> = smallvec![[0.0; 4]; cells];
+            let mut sums: SmallVec<[f64; 4], 16> = std::iter::repeat_n([0.0; 4], cells).collect();
             let sums = &mut sums[..];
             for (at, (case, &key)) in cases.iter().zip(keys).enumerate() {
                 sums[key as usize * classes + case.class as usize][at % 4] += case.weight;
@@ -69,8 +69,7 @@ impl Levels {
         let known = unknown.map(|(_, unknown)| all.plus(&unknown, -1.0));
         let (before, known) =
             known.map_or((information, all.total), |known| (known.information(), known.total));
-        let groups =
-            present.into_iter().map(|(key, counts)| Group { keys: smallvec![key], counts });
+        let groups = present.into_iter().map(|(key, counts)| Group { keys: [key].into(), counts });
         Ok(Self { groups: groups.collect(), before, known, total: all.total })
     }
 

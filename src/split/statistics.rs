@@ -6,7 +6,7 @@
 
 use fearless_simd::prelude::*;
 use fearless_simd::{f64x8, i64x8, u64x8};
-use smallvec::{SmallVec, smallvec};
+use smallvec::SmallVec;
 
 use super::medians::Medians;
 use super::monotone::{Bounds, Constraint};
@@ -181,7 +181,7 @@ impl Statistics {
         if self.form != Form::Classes {
             return gain;
         }
-        let mut lefts: SmallVec<[i64; 32]> = smallvec![0; self.totals.len()];
+        let mut lefts: SmallVec<i64, 32> = std::iter::repeat_n(0, self.totals.len()).collect();
         let lefts = &mut lefts[..];
         for ((&key, &class), cell) in keys[..self.rows].iter().zip(&self.classes).zip(&self.cells) {
             lefts[class as usize] += i64::from(key <= cut) * (cell >> self.row_bits);

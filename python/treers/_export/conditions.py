@@ -103,14 +103,14 @@ class Condition:
     @classmethod
     def of_levels(
         cls, column: Column, codes: Iterable[int], outside: bool, missing: float
-    ) -> "Condition":
+    ) -> Condition:
         """Test for the levels at the positions `codes`, or if `outside` for all the others."""
         return cls(column, missing=missing, _codes=frozenset(codes), _outside=outside)
 
     @classmethod
     def of_threshold(
         cls, column: Column, threshold: float, right: bool, missing: float
-    ) -> "Condition":
+    ) -> Condition:
         """Test for values at or under a threshold, or if `right` above it."""
         if column.levels is not None:
             count = int(np.clip(threshold + 1, 0, len(column.levels)))
@@ -132,7 +132,7 @@ class Condition:
         chosen = (at for at in range(len(levels)) if at not in codes) if outside else sorted(codes)
         return tuple(levels[at] for at in chosen)
 
-    def __and__(self, other: "Condition") -> "Condition":
+    def __and__(self, other: Condition) -> Condition:
         both = replace(self, missing=self.missing * other.missing)
         if self._codes is None or other._codes is None:
             lows, highs = (self.above, other.above), (self.at_most, other.at_most)

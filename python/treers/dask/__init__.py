@@ -2,7 +2,7 @@
 
 from contextlib import closing
 from copy import copy
-from typing import Any, TypeVar
+from typing import Any
 
 import dask
 import dask.array
@@ -21,11 +21,9 @@ from ._partitions import Partition, partitions
 
 __all__ = ["fit", "predict", "predict_proba"]
 
-_Estimator = TypeVar("_Estimator", bound=Estimator)
 
-
-def fit(
-    estimator: _Estimator,
+def fit[E: Estimator](
+    estimator: E,
     X: Any,
     y: Any,
     client: Any = None,
@@ -34,7 +32,7 @@ def fit(
     X_val: Any = None,
     y_val: Any = None,
     sample_weight_val: Any = None,
-) -> _Estimator:
+) -> E:
     """Fit gradient boosting, a forest or bagging on a cluster, and return that estimator.
 
     `y` and any weights are partitioned as `X` is. `client` is by default the current one.

@@ -95,7 +95,7 @@ class Crew:
     def _ask(self, address: str, message: bytes, pieces: list[int]) -> Any:
         try:
             return self.agents[address][1].serve(message, pieces)
-        except (RuntimeError, ValueError):
+        except RuntimeError, ValueError:
             # Dask refuses to call an actor that it knows to be lost.
             return None
 
@@ -106,7 +106,7 @@ class Crew:
             except TimeoutError:
                 if address not in self.client.nthreads():
                     break
-            except (OSError, KilledWorker):
+            except OSError, KilledWorker:
                 break
             except Exception:
                 if address in self.client.nthreads():

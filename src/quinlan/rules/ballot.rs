@@ -17,7 +17,7 @@ pub const GRAIN: f64 = 1.0 / (1 << 24) as f64;
 /// The votes for one case.
 #[derive(Clone, Default)]
 struct Votes {
-    classes: SmallVec<[(u32, i32); 2]>,
+    classes: SmallVec<(u32, i32), 2>,
     /// The ranks of the leading class and the next.
     top: i64,
     second: i64,
