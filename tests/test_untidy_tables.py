@@ -567,3 +567,31 @@ def test_a_saved_model_that_tests_an_index_or_date_text_still_does():
     assert_array_equal(model.predict(X.set_axis(schema.names, axis=1)), y)
     with pytest.raises(ValueError, match=r"lacks.*'Unnamed: 0'"):
         model.predict(X[["x"]])
+
+
+@pytest.mark.parametrize("values", [np.arange(30), pd.date_range("2024-03-01", periods=30)])
+def test_intervals_as_labels_are_saved(values):
+    X, y = np.arange(30)[:, None], pd.cut(values, 3)
+    loaded = pickle.loads(pickle.dumps(treers.DecisionTreeClassifier().fit(X, y)))
+    assert loaded.predict(X).tolist() == list(y)
+
+
+def test_a_series_of_constraints_is_saved_with_its_labels():
+    X = pd.DataFrame({"a": [1, 2, 3], "b": [3, 1, 2]})
+    model = treers.DecisionTreeRegressor(monotonic_cst=pd.Series({"b": 0, "a": 1})).fit(X, X.b)
+    assert pickle.loads(pickle.dumps(model)).monotonic_cst == {"b": 0, "a": 1}
+
+
+@pytest.mark.parametrize("kind", [dict, pd.Series])
+def test_labelled_names_are_not_read_by_position(kind):
+    model = treers.DecisionTreeClassifier().fit([[1], [2]], [0, 1])
+    with pytest.raises(ValueError, match="class_names has labels"):
+        treers.export_text(model, class_names=kind({1: "high", 0: "low"}))
+
+
+def test_onnx_needs_no_saved_index():
+    onnxruntime = pytest.importorskip("onnxruntime")
+    X = pd.DataFrame({"Unnamed: 0": range(40), "wood": ["ash", "elm"] * 20})
+    model = treers.DecisionTreeRegressor().fit(X, [10, 30] * 20)
+    session = onnxruntime.InferenceSession(treers.to_onnx(model).SerializeToString())
+    assert session.run(None, {"wood": np.array([["elm"], ["ash"]], object)})[0].tolist() == [30, 10]

@@ -1,6 +1,5 @@
 """What every estimator does once it has a model: predict, describe itself, save and load."""
 
-import json
 import os
 from dataclasses import dataclass
 from functools import cached_property
@@ -50,16 +49,7 @@ class Fitted:
     @cached_property
     def tested(self) -> frozenset[int]:
         """The columns that some split or rule tests."""
-        model, columns = self.model, set()
-        for at in range(len(model)):
-            columns.update(np.unique(model.arrays(at)["feature"]).tolist())
-        if model.rule_counts():
-            (settings,) = json.loads(model.combine()).values()
-            for rule_set in settings if isinstance(settings, list) else [settings]:
-                for rule in rule_set["rules"]:
-                    columns.update(condition["column"] for condition in rule["conditions"])
-        # A leaf's is -1.
-        return frozenset(columns - {-1})
+        return frozenset(self.model.tested())
 
 
 @dataclass(eq=False, repr=False)

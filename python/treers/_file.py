@@ -16,7 +16,10 @@ from dataclasses import fields, is_dataclass
 from pathlib import Path
 from typing import Any, BinaryIO
 
+import narwhals.stable.v2 as nw
 import numpy as np
+
+from ._values import is_interval
 
 # The dataclasses that a file may name.
 RECORDS: dict[str, type] = {}
@@ -53,6 +56,10 @@ def _encode(value: Any, attachments: list[bytes]) -> Any:
         return {"array": [value.dtype.str, value.shape, len(attachments) - 1]}
     if isinstance(value, dt.date):
         return {"datetime" if isinstance(value, dt.datetime) else "date": value.isoformat()}
+    if is_interval(value):
+        return {"interval": each([value.left, value.right, value.closed])}
+    if _is_keyed_series(value):
+        value = value.to_dict()
     if isinstance(value, Mapping):
         return {"dict": [each(value), each(value.values())]}
     if is_dataclass(value):
@@ -66,6 +73,13 @@ def _encode(value: Any, attachments: list[bytes]) -> Any:
         # A loss, or a function that scores out-of-bag rows: only that there was one can be kept.
         return True
     return {"tuple": each(value)} if isinstance(value, tuple) else each(value)
+
+
+def _is_keyed_series(value: Any) -> bool:
+    """Whether it is a pandas series that gives columns a number or a flag, by their labels."""
+    if not nw.dependencies.is_pandas_series(value):
+        return False
+    return value.dtype.kind in "biuf" and value.index.tolist() != list(range(len(value)))
 
 
 def _decode(tagged: dict[str, Any], attachments: list[bytes]) -> Any:
@@ -84,6 +98,12 @@ def _decode(tagged: dict[str, Any], attachments: list[bytes]) -> Any:
             return dt.datetime.fromisoformat(body)
         case "date":
             return dt.date.fromisoformat(body)
+        case "interval":
+            import pandas as pd
+
+            *ends, closed = body
+            ends = [pd.Timestamp(end) if isinstance(end, dt.date) else end for end in ends]
+            return pd.Interval(*ends, closed)
         case "dict":
             return dict(zip(*body, strict=True))
         case "tuple":

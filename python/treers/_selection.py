@@ -34,7 +34,7 @@ def locate(items: Iterable[Any], names: list[Level] | None, width: int, owner: s
     return found
 
 
-def _is_labelled(values: Any) -> bool:
+def is_labelled(values: Any) -> bool:
     return isinstance(values, Mapping) or nw.dependencies.is_pandas_series(values)
 
 
@@ -42,7 +42,7 @@ def for_each_column(
     values: Any, default: Any, names: list[Level] | None, width: int, owner: str
 ) -> list[Any]:
     """List values in the columns' order. If they have labels, other columns get `default`."""
-    if not _is_labelled(values):
+    if not is_labelled(values):
         return list(values)
     pairs, given = list(values.items()), {}
     positions = locate((label for label, _ in pairs), names, width, owner)
@@ -57,14 +57,12 @@ def choose(wanted: Any, names: list[Level] | None, width: int, owner: str) -> li
     """Find the columns that a list of names or positions, or a mask, picks."""
     items = list(wanted.values() if isinstance(wanted, Mapping) else wanted)
     if items and all(isinstance(item, bool | np.bool_) for item in items):
-        mask = for_each_column(
-            wanted if _is_labelled(wanted) else items, False, names, width, owner
-        )
+        mask = for_each_column(wanted if is_labelled(wanted) else items, False, names, width, owner)
         if len(mask) != width:
             raise ValueError(f"{owner} is a mask of {len(mask)}, for {width} columns")
         return np.flatnonzero(mask).tolist()
     # A series may be a plain list of columns, but not if its labels are the columns.
-    if isinstance(wanted, Mapping) or _is_labelled(wanted):
+    if is_labelled(wanted):
         for label, item in wanted.items():
             if isinstance(wanted, Mapping) or (isinstance(label, str) and label != item):
                 raise ValueError(

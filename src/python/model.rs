@@ -150,6 +150,11 @@ impl Model {
         self.0.model.rule_sets().iter().map(|set| set.rules.len()).collect()
     }
 
+    /// The columns that some split or rule tests.
+    fn tested(&self) -> Vec<usize> {
+        (0..).zip(self.0.model.tested()).filter_map(|(at, tested)| tested.then_some(at)).collect()
+    }
+
     fn importances<'py>(&self, py: Python<'py>) -> Array<'py, f64> {
         self.0.model.importances().into_pyarray(py)
     }

@@ -105,10 +105,17 @@ class _Graph:
         if all(feature.kind == EMPTY for feature in self.reading.schema.features.values()):
             self.inputs.append(self.declare("X", np.float64, ["rows", len(self.columns)]))
             return "X"
-        names = [str(column.name) for column in self.columns]
+        indexes = self.reading.schema._indexes
+        needed = [column for column in self.columns if column.position not in indexes]
+        names = [str(column.name) for column in needed]
         if not all(names) or len(set(names)) < len(names):
             raise ValueError("ONNX needs a distinct name for each column: pass feature_names")
-        return self.add("Concat", *map(self.read, self.columns), axis=1)
+        read = {column.position: self.read(column) for column in needed}
+        # No tree tests a saved index, so any column can keep its place.
+        filler = read[needed[0].position]
+        return self.add(
+            "Concat", *(read.get(at, filler) for at in range(len(self.columns))), axis=1
+        )
 
     def read(self, column: Column) -> str:
         name, levels = str(column.name), column.levels or []

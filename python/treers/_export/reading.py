@@ -11,6 +11,7 @@ import numpy as np
 from .._estimator import Estimator
 from .._parameters import is_whole
 from .._schema import PLAIN
+from .._selection import is_labelled
 from .._tree import Tree
 from .._values import Array, Floats
 from .conditions import Column, Condition, figures, plain
@@ -214,6 +215,8 @@ def _children(tree: Tree, node: int) -> range:
 def _names(given: Sequence[str] | None, count: int, owner: str) -> list[Any] | None:
     if given is None:
         return None
+    if is_labelled(given):
+        raise ValueError(f"{owner} has labels of its own: pass a list, in the model's order")
     if isinstance(given, str | bool) or not len(given) == len(set(given)) == count:
         raise ValueError(f"{owner} must be a list of {count} different names")
     return [str(name) for name in given]
