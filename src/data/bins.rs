@@ -2,6 +2,14 @@
 
 use crate::lanes::ROUNDER;
 
+/// At most one edge in this many sets values apart that would otherwise share a bin.
+const BINS_PER_SPECIAL_EDGE: usize = 8;
+/// A gap is wide if it is [`WIDE`] times the span of this many gaps next to it.
+const NEARBY: usize = 16;
+const WIDE: f64 = 1.5;
+/// A value is a spike if it has this many rows, and the next has one.
+const SPIKE: u32 = 8;
+
 /// A threshold that has `below` on its left (at or under it) and `above` on its right.
 #[inline]
 pub fn midpoint(below: f64, above: f64) -> f64 {
@@ -13,11 +21,61 @@ pub fn midpoint(below: f64, above: f64) -> f64 {
     if below <= middle && middle < above { middle } else { below }
 }
 
-/// The edges of at most `bins` bins of about equal counts, given the distinct values in order.
+/// The edges of at most `bins` bins, given the distinct values in order.
 ///
+/// Bins have about equal counts, except that a few rows which stand apart, as a code such as -999
+/// does, share none with their neighbours.
+pub fn edges(values: &[f64], counts: &[u32], bins: usize) -> Vec<f64> {
+    let mut special = Vec::new();
+    if values.len() > bins {
+        special = wide_gaps(values);
+        // A value that fills a bin is set apart anyway.
+        let full = counts.iter().map(|&count| u64::from(count)).sum::<u64>() / bins as u64;
+        special.extend(beside_spikes(counts, full));
+        special.truncate(bins / BINS_PER_SPECIAL_EDGE);
+    }
+    let mut edges = even_edges(values, counts, bins - special.len());
+    if !special.is_empty() {
+        edges.extend(special.iter().map(|&at| midpoint(values[at], values[at + 1])));
+        edges.sort_unstable_by(f64::total_cmp);
+        edges.dedup();
+    }
+    edges
+}
+
+/// The positions of the values that a wide gap follows. A gap is also wide if it lies just beyond
+/// one, among sparse values, and would be wide in its place.
+fn wide_gaps(values: &[f64]) -> Vec<usize> {
+    let (mut found, gaps) = (Vec::new(), values.len() - 1);
+    for rising in [true, false] {
+        let value = |at: usize| values[if rising { at } else { gaps - at }];
+        let gap = |at: usize| (value(at + 1) - value(at)).abs();
+        // The width that made the latest gap wide, and up to where it still holds.
+        let (mut least, mut until) = (0.0, 0);
+        for at in NEARBY..gaps {
+            let width = WIDE * (value(at) - value(at - NEARBY)).abs();
+            least = if at < until { width.min(least) } else { width };
+            if gap(at) > least {
+                until = at + NEARBY;
+                found.push((gap(at) / least, if rising { at } else { gaps - 1 - at }));
+            }
+        }
+    }
+    // The widest first, for their surroundings.
+    found.sort_by(|a, b| b.0.total_cmp(&a.0));
+    found.into_iter().map(|(_, at)| at).collect()
+}
+
+/// The positions of the values that a spike of at `most` so many rows follows, or that are one.
+fn beside_spikes(counts: &[u32], most: u64) -> impl Iterator<Item = usize> {
+    let is_spike = move |count: u32| count >= SPIKE && u64::from(count) <= most;
+    let parts = move |pair: &[u32]| pair[0].min(pair[1]) == 1 && is_spike(pair[0].max(pair[1]));
+    counts.windows(2).enumerate().filter(move |(_, pair)| parts(pair)).map(|(at, _)| at)
+}
+
 /// A value common enough to fill a bin gets its own, and the other bins share the other rows, so
 /// ties do not waste the budget.
-pub fn edges(values: &[f64], counts: &[u32], bins: usize) -> Vec<f64> {
+fn even_edges(values: &[f64], counts: &[u32], bins: usize) -> Vec<f64> {
     let total: u64 = counts.iter().map(|&count| u64::from(count)).sum();
     let is_common = |count: u32| u64::from(count) * bins as u64 >= total;
     let common = counts.iter().filter(|&&count| is_common(count));
