@@ -92,11 +92,12 @@ pub fn expected(model: &Model) -> Result<Vec<f64>> {
         scores.clone_from(base);
     }
     for (index, tree) in model.trees.iter().enumerate() {
+        // A round that sampled no rows left one leaf, with no weight.
         let total = tree.weights()?[0];
         for (at, step) in tree.steps() {
             if let Step::Leaf(leaf, cover) = step {
                 sum.add(index, at, &leaf, |output, value| {
-                    scores[output] += cover.weight / total * value
+                    scores[output] += if total > 0.0 { cover.weight / total } else { 1.0 } * value
                 });
             }
         }
