@@ -82,7 +82,11 @@ impl Lister {
 
 /// Adds one worker's lists, which come end to end, to those of the others.
 pub fn receive(lists: &mut [Vec<Entry>], answer: &[u8]) {
-    let mut entries = answer.chunks_exact(size_of::<Entry>()).map(bytemuck::pod_read_unaligned);
+    let mut entries = answer
+        .as_chunks::<{ size_of::<Entry>() }>()
+        .0
+        .iter()
+        .map(|bytes| bytemuck::pod_read_unaligned(bytes));
     for list in lists {
         list.extend(entries.by_ref().take_while(|entry: &Entry| entry.sum[1] != 0));
     }

@@ -59,7 +59,7 @@ pub fn fit(mut grower: Grower, cases: Vec<Case>) -> Result<(Combine, Vec<Arc<Tre
             trees: trees.last().cloned().into_iter().collect(),
         };
         let choices = Predictor::from(latest).choices(learner.data.table, grower.job)?;
-        let left = Some(params.trials - kept).filter(|_| 2 * kept > params.trials);
+        let left = (2 * kept > params.trials).then_some(params.trials - kept);
         trials.vote(&choices, learner.classes, left);
         let [right, wrong] = trials.weigh(&choices);
         let hopeless = wrong >= MOST_WRONG_SHARE * trials.cases.len() as f64;

@@ -125,8 +125,8 @@ impl Scratch {
                 self.products[(edge.depth - 1) * count..][..2 * count].split_at_mut(count);
             if let Move::Down(_) = step {
                 for ((above, own), (&point, known)) in above.iter().zip(own).zip(points) {
-                    for vector in 0..USED {
-                        own.0[vector] = *(load(above, vector)
+                    for (vector, own) in own.0[..USED].iter_mut().enumerate() {
+                        *own = *(load(above, vector)
                             * taken.factor::<SOFT>(simd, 0, vector, point, known));
                     }
                 }

@@ -206,7 +206,7 @@ impl Generaliser {
             let (best, most) = without
                 .fold((0, 0.0), |best, next| if next.1 >= best.1 - 1e-12 { next } else { best });
             if conditions.len() == 1 || (worthwhile && most < confidence(covered) - 1e-12) {
-                break Some(length).filter(|_| worthwhile);
+                break worthwhile.then_some(length);
             }
             orders -= log2(conditions.len() as f64);
             let (_, fails, alone) = conditions.remove(best);
