@@ -16,9 +16,10 @@ mod usage;
 pub(crate) mod verdicts;
 mod walk;
 
-use std::sync::{Mutex, OnceLock};
+use std::sync::Mutex;
 
 use blocks::Rows;
+use once_cell::race::OnceBox;
 use replay::Replay;
 use verdicts::Verdicts;
 
@@ -34,12 +35,13 @@ const LEAST_REPLAYED_ROWS: usize = 24;
 /// A model, and what has been derived from it for speed.
 pub struct Predictor {
     pub model: Model,
-    replay: OnceLock<Option<Replay>>,
+    /// It takes no lock, which a forked child could inherit held.
+    replay: OnceBox<Option<Replay>>,
 }
 
 impl From<Model> for Predictor {
     fn from(model: Model) -> Self {
-        Self { model, replay: OnceLock::new() }
+        Self { model, replay: OnceBox::new() }
     }
 }
 
@@ -58,7 +60,7 @@ impl Predictor {
         let replay = match &model.combine {
             Combine::Sum { base, .. } if batch => self
                 .replay
-                .get_or_init(|| Replay::new(model).ok()?)
+                .get_or_try_init(|| Replay::new(model, job).map(Box::new))?
                 .as_ref()
                 .map(|replay| (replay, base)),
             _ => None,

@@ -12,6 +12,7 @@ use fearless_simd::u8x16;
 
 use crate::data::{Edges, Table};
 use crate::error::Result;
+use crate::job::Job;
 use crate::lanes::{LANES, dispatch};
 use crate::memory::{provide, push};
 use crate::model::{Leaf, Model, Step, Test};
@@ -73,15 +74,16 @@ pub struct Scratch {
 
 impl Replay {
     /// None if the trees are too large. Their leaves must be values.
-    pub fn new(model: &Model) -> Result<Option<Self>> {
+    pub fn new(model: &Model, job: &Job) -> Result<Option<Self>> {
         if model.trees.iter().any(|tree| tree.leaves() > 256) {
             return Ok(None);
         }
-        let (columns, planes) = readers(model)?;
+        let (columns, planes) = readers(model, job)?;
         let (trees, operations, subsets, values) = Default::default();
         let positions = columns.keys().copied().collect();
         let mut replay = Self { columns, positions, planes, trees, operations, subsets, values };
         for tree in &model.trees {
+            job.check()?;
             let (first, subsets, values) =
                 (replay.operations.len(), replay.subsets.len(), replay.values.len());
             replay.values.try_reserve(256 + tree.leaves())?;
@@ -325,9 +327,12 @@ fn add_leaves<const TREES: usize>(leaves: &[Plane], values: &[&[f64]], sums: &mu
 type Readers = BTreeMap<usize, (Reader, usize)>;
 
 /// How to read each column that the trees test, and how many planes they make.
-fn readers(model: &Model) -> Result<(Readers, usize)> {
+fn readers(model: &Model, job: &Job) -> Result<(Readers, usize)> {
     let mut tests = BTreeMap::<usize, (Vec<f64>, Vec<u32>)>::new();
-    for (_, step) in model.trees.iter().flat_map(|tree| tree.steps()) {
+    for (at, step) in model.trees.iter().flat_map(|tree| tree.steps()) {
+        if at == 0 {
+            job.check()?;
+        }
         if let Step::Split { column, test, .. } = step {
             let (thresholds, windows) = tests.entry(column as usize).or_default();
             match test {
@@ -341,6 +346,7 @@ fn readers(model: &Model) -> Result<(Readers, usize)> {
     }
     let mut planes = 0;
     let readers = tests.into_iter().map(|(column, (mut thresholds, mut windows))| {
+        job.check()?;
         thresholds.sort_unstable_by(f64::total_cmp);
         thresholds.dedup();
         windows.sort_unstable();
@@ -352,7 +358,7 @@ fn readers(model: &Model) -> Result<(Readers, usize)> {
         } else {
             Reader::Levels(windows)
         };
-        (column, (reader, first))
+        Ok((column, (reader, first)))
     });
-    Ok((readers.collect(), planes))
+    Ok((readers.collect::<Result<_>>()?, planes))
 }
