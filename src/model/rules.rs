@@ -43,6 +43,18 @@ pub struct RuleSet {
 }
 
 impl RuleSet {
+    /// Among rules that vote, the classes of the rows that none covers. They are in a last rule with
+    /// no conditions and no vote. A set without one leaves all classes equally likely.
+    pub fn uncovered_shares(&self) -> Option<&[Share]> {
+        let last = self.rules.last()?;
+        (last.conditions.is_empty() && last.confidence == 0.0).then_some(&last.shares)
+    }
+
+    /// Its rules, but for any that holds [`Self::uncovered_shares`].
+    pub fn proper_rules(&self) -> &[Rule] {
+        &self.rules[..self.rules.len() - usize::from(self.uncovered_shares().is_some())]
+    }
+
     pub(super) fn fits(&self, schema: &Schema) -> bool {
         let classes = schema.classes.unwrap_or(0);
         let sound = |rule: &Rule| {

@@ -68,7 +68,7 @@ impl Verdicts {
             }
             Combine::RuleList(set) => {
                 rows.tiles(std::slice::from_ref(set), |tile, rows| all.follow(set, tile, rows))?;
-                all.count_votes(1, 0);
+                all.count_votes(1, Some(0));
             }
             Combine::RuleVotes(sets) => {
                 let mut least = collect(std::iter::repeat_n((0.0, 0.0), ROWS.min(len) * classes))?;
@@ -79,10 +79,8 @@ impl Verdicts {
                         all.hear_rules(set, sets.len() == 1, tile, rows.clone(), scratch);
                     }
                 })?;
-                let first = &sets[0];
-                let default =
-                    if sets.len() == 1 { first.default as usize } else { majority(&first.prior) };
-                all.count_votes(sets.len(), default);
+                // With costs, a lone set's default class need not be its likeliest.
+                all.count_votes(sets.len(), (sets.len() > 1).then(|| majority(&sets[0].prior)));
             }
             _ => unreachable!("other models are a link of their raw scores"),
         }
@@ -120,7 +118,7 @@ impl Verdicts {
             },
         )?;
         if trees > 1 {
-            self.count_votes(trees, default);
+            self.count_votes(trees, Some(default));
         }
         Ok(())
     }
@@ -151,7 +149,7 @@ impl Verdicts {
         let (classes, mut fired) = (self.classes, [0.0; ROWS]);
         totals.fill(0.0);
         specific.fill((f64::INFINITY, 0.0));
-        tile.cover(&set.rules, |rule, row, _| {
+        tile.cover(set.proper_rules(), |rule, row, _| {
             let at = row * classes + rule.class as usize;
             fired[row] += 1.0;
             totals[at] += rule.confidence;
@@ -166,7 +164,12 @@ impl Verdicts {
             let (mean, own) = figures(winner);
             let confidence = if fired > 0.0 { mean.max(own) } else { DEFAULT_CONFIDENCE };
             let raw = &mut self.raw[row * classes..][..classes];
-            if alone {
+            if alone
+                && fired == 0.0
+                && let Some(shares) = set.uncovered_shares()
+            {
+                Leaf::Shares(shares.into()).add_to(raw, 1.0);
+            } else if alone {
                 for (class, raw) in raw.iter_mut().enumerate() {
                     let (mean, own) = figures(class);
                     *raw = if fired > 0.0 { mean.min(own) } else { confidence };
@@ -176,16 +179,17 @@ impl Verdicts {
             } else {
                 raw[winner] += confidence;
             }
-            self.choices[row].1 = confidence;
+            self.choices[row] = (winner as u32, confidence);
         }
     }
 
-    /// Turns totals of votes into their means, their shares and a winner.
-    fn count_votes(&mut self, voters: usize, default: usize) {
+    /// Turns totals of votes into their means and their shares. Given the class that wins ties, it
+    /// also chooses a winner.
+    fn count_votes(&mut self, voters: usize, default: Option<usize>) {
         let rows = self.raw.chunks_mut(self.classes).zip(self.chances.chunks_mut(self.classes));
         for ((raw, chances), choice) in rows.zip(&mut self.choices) {
             let total: f64 = raw.iter().sum();
-            choice.0 = likeliest(raw, default).0 as u32;
+            choice.0 = default.map_or(choice.0, |default| likeliest(raw, default).0 as u32);
             for (raw, chance) in raw.iter_mut().zip(chances) {
                 (*raw, *chance) = (*raw / voters as f64, *raw / total);
             }

@@ -147,7 +147,7 @@ impl Model {
     }
 
     fn rule_counts(&self) -> Vec<usize> {
-        self.0.model.rule_sets().iter().map(|set| set.rules.len()).collect()
+        self.0.model.rule_sets().iter().map(|set| set.proper_rules().len()).collect()
     }
 
     /// The columns that some split or rule tests.

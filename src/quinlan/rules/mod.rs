@@ -76,11 +76,16 @@ impl Grower<'_> {
             });
         }
         rules.sort_by(|a, b| a.class.cmp(&b.class).then(b.confidence.total_cmp(&a.confidence)));
-        Ok(RuleSet {
-            rules,
-            default: self.default_class(&uncovered, &root.counts),
-            prior: learner.prior(&root.counts)?,
-        })
+        let (default, left) =
+            (self.default_class(&uncovered, &root.counts), learner.costs.plain(&uncovered));
+        let shares = shares(&if left.total > 0.0 {
+            left.clone()
+        } else {
+            learner.costs.plain(&root.counts)
+        });
+        let (conditions, weight) = (Vec::new(), left.total);
+        push(&mut rules, Rule { conditions, class: default, confidence: 0.0, weight, shares })?;
+        Ok(RuleSet { rules, default, prior: learner.prior(&root.counts)? })
     }
 
     /// The distinct rules that branches propose, and what they cover.
