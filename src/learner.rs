@@ -18,6 +18,28 @@ pub struct Rows<'a> {
     pub target: Target<'a>,
     /// Positive, with a mean of 1.
     pub weights: Option<&'a [f64]>,
+    /// Rows with the same number here are never parted when some are held out.
+    pub groups: Option<&'a [u64]>,
+}
+
+impl<'a> Rows<'a> {
+    pub fn labels(&self) -> Option<&'a [u32]> {
+        if let Target::Classes(labels) = self.target { Some(labels) } else { None }
+    }
+
+    /// Numeric targets are all one class.
+    #[inline]
+    pub fn class(&self, row: usize) -> u32 {
+        self.labels().map_or(0, |labels| labels[row])
+    }
+
+    /// A row's class or value, or the first of its values.
+    pub fn first_target(&self, row: usize) -> f64 {
+        match self.target {
+            Target::Classes(labels) => labels[row].into(),
+            Target::Values(values) => values[row * (values.len() / self.table.shape().0)],
+        }
+    }
 }
 
 /// The rows and columns that one tree is grown on.

@@ -21,6 +21,7 @@ mod python;
 pub mod quinlan;
 mod random;
 mod split;
+pub mod validation;
 
 #[global_allocator]
 static ALLOCATOR: memory::Cushioned = memory::Cushioned;

@@ -9,8 +9,13 @@ pub struct Random(SplitMix64);
 impl Random {
     #[inline]
     pub fn new(seed: u64, stream: u64) -> Self {
-        let offset = SplitMix64::seed_from_u64(stream).next_u64();
-        Self(SplitMix64::seed_from_u64(seed ^ offset))
+        Self(SplitMix64::seed_from_u64(seed ^ Self::hash(stream)))
+    }
+
+    /// Mixes the bits of a number. No two numbers give the same.
+    #[inline]
+    pub fn hash(number: u64) -> u64 {
+        SplitMix64::seed_from_u64(number).next_u64()
     }
 
     #[inline]

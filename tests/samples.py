@@ -79,3 +79,15 @@ def sparse_table(seed, rows=700, columns=60):
     y = np.exp((X @ random.normal(size=columns) + random.normal(size=rows)) / 4)
     X[stored & (random.random(X.shape) < 0.1) & (np.arange(columns) % 4 == 1)] = np.nan
     return X, y, random.uniform(0.1, 3, rows) if seed % 2 else None
+
+
+def patients(seed, count=300, visits=8):
+    """A panel in which five columns and the label are each patient's own, and two are noise."""
+    random = np.random.default_rng(seed)
+    own, patient = random.normal(size=(count, 5)), np.repeat(np.arange(count), visits)
+    y = own[:, 0] + random.logistic(size=count) > 0
+    return (
+        np.column_stack([own[patient], random.normal(size=(len(patient), 2))]),
+        y[patient],
+        patient,
+    )

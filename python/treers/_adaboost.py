@@ -9,6 +9,7 @@ import numpy as np
 
 from ._cart import DecisionTreeClassifier, DecisionTreeRegressor
 from ._estimator import Fitted, view
+from ._groups import warn_if_related
 from ._members import Wrapping, tree_parameter
 from ._parameters import RATE, TREE_COUNT, check, draw_seed, one_of, parameter
 from ._progress import progress
@@ -26,15 +27,20 @@ class AdaBoost(Wrapping):
     def _default_tree(self) -> SingleTree:
         raise NotImplementedError
 
-    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
-        """Boost trees on a table `X` and its target `y`, until one is perfect or useless."""
+    def fit(self, X: Any, y: Any, sample_weight: Any = None, *, groups: Any = None) -> Self:
+        """Boost trees on a table `X` and its target `y`, until one is perfect or useless.
+
+        If the trees have `ccp_alpha="cv"`, the rows of each of the `groups` stay in one fold.
+        """
         check(self)
         tree, categorical = self._wrapped(self._default_tree())
-        data = self._read_dataset(X, y, sample_weight, categorical=categorical, tree=tree)
+        data = self._read_dataset(X, y, sample_weight, groups, categorical=categorical, tree=tree)
+        # Each round has weights of its own.
+        data.schema.weighted, data.schema.class_weights = True, None
         inner = getattr(tree, "class_weight", None)
         factors = []
         if inner and data.classes is not None:
-            factors = weigh_classes(inner, data.target, data.classes).tolist()
+            factors = weigh_classes(inner, data.classes, data.class_totals).tolist()
             if not np.take(factors, data.target).any():
                 raise ValueError("the tree's class_weight leaves every row with a weight of zero")
         params = {
@@ -48,6 +54,7 @@ class AdaBoost(Wrapping):
         training = plan(tree._learner(data, sampling, False), data, sampling, "mean", self.n_jobs)
         with progress(self.verbose, type(self).__name__, self.n_estimators) as show:
             model, stages = training.adaboost(json.dumps(params), show)
+        warn_if_related(training.found_related())
         # As in scikit-learn, rounds that were not needed have a weight of 0 and an error of 1.
         unused = [[0.0, 1.0, 0.0]] * (self.n_estimators - len(stages))
         weights, errors, alphas = np.array(stages + unused).T

@@ -12,8 +12,9 @@ from . import _constraints, _race
 from ._advice import BOOSTING, BOOSTING_FIT, advising, objection
 from ._cart import DecisionTreeRegressor
 from ._core import Model, boost_gradients
-from ._dataset import Dataset, HoldOut, check_validation
+from ._dataset import Dataset, check_validation
 from ._estimator import Fitted, Seeded, view
+from ._groups import warn_if_related
 from ._parameters import (
     CALLABLE,
     COLLECTION,
@@ -61,11 +62,14 @@ class Job(NamedTuple):
 
     data: Dataset
     rows: int
+    # Whether the caller gave rows to validate on, and groups.
     validated: bool
+    grouped: bool
     seed: int
     earlier: Fitted | None
-    # From a plan and a progress bar to the model, its losses and any blend.
-    run: Callable[[str, Any], tuple[Model, list[list[float]], list[_race.Pick]]]
+    # From a plan and a progress bar to the model, its losses, any blend, and whether the rows
+    # proved to be related.
+    run: Callable[[str, Any], tuple[Model, list[list[float]], list[_race.Pick], bool]]
 
 
 @dataclass(eq=False, repr=False)
@@ -116,11 +120,15 @@ class GradientBoosting(Seeded):
         y: Any,
         sample_weight: Any = None,
         *,
+        groups: Any = None,
         X_val: Any = None,
         y_val: Any = None,
         sample_weight_val: Any = None,
     ) -> Self:
-        """Boost trees on a table `X` and its target `y`, watching `X_val` if it is given."""
+        """Boost trees on a table `X` and its target `y`, watching `X_val` if it is given.
+
+        Otherwise rows may be held out, and then those of each of the `groups` stay together.
+        """
         check(self)
         earlier = self._fitted if self.warm_start and self.__sklearn_is_fitted__() else None
         # A warm start goes on with the seed that it drew, unless it is given one.
@@ -130,12 +138,8 @@ class GradientBoosting(Seeded):
             done = earlier.attributes["n_estimators_"]
             raise ValueError(f"warm_start needs n_estimators above the {done} rounds so far")
         check_validation(X_val, y_val, sample_weight_val)
-        fraction = self._choose(_TEXTBOOK, True)["validation_fraction"]
-        hold_out = HoldOut(fraction, seed) if X_val is None and self._holds_out() else None
-        data = self._read_dataset(X, y, sample_weight, earlier=earlier, hold_out=hold_out)
-        validation = (
-            data.held_out if X_val is None else data.read_more(X_val, y_val, sample_weight_val)
-        )
+        data = self._read_dataset(X, y, sample_weight, groups, earlier=earlier)
+        validation = None if X_val is None else data.read_more(X_val, y_val, sample_weight_val)
         for each in filter(None, (data, validation)):
             self._target_check()(each)
         self._check_any_nonzero(bool(data.target.any()))
@@ -146,16 +150,20 @@ class GradientBoosting(Seeded):
             loss = _as_arrays(custom) if callable(custom) else None
             return boost_gradients(plan, *sets, loss, earlier.model if earlier else None, show)
 
-        return self._boost(Job(data, len(data.target), validation is not None, seed, earlier, run))
+        validated, grouped = X_val is not None, groups is not None
+        return self._boost(Job(data, len(data.target), validated, grouped, seed, earlier, run))
 
     def _races(self) -> bool:
         return self.n_estimators == "auto" and self.early_stopping in ("auto", True)
 
-    def _holds_out(self) -> bool:
-        """Say whether one share of the rows validates, if there is no `X_val`."""
-        if self._races():
-            return self.validation_fraction != "auto"
-        return bool(self._choose(_TEXTBOOK, False)["early_stopping"])
+    def _hold_out(self, job: Job, size: _race.Size) -> dict[str, Any] | None:
+        """Say how to hold rows out, unless none need be."""
+        chosen = self._choose(_TEXTBOOK, self._races())
+        if job.validated or not chosen["early_stopping"]:
+            return None
+        automatic = self._races() and self.validation_fraction == "auto"
+        folds, share = _race.hold_out(size) if automatic else (1, chosen["validation_fraction"])
+        return {"folds": folds, "share": share, "seed": job.seed}
 
     def _boost(self, job: Job) -> Self:
         data, earlier, races = job.data, job.earlier, self._races()
@@ -173,20 +181,29 @@ class GradientBoosting(Seeded):
         constraints = [plans[0]["monotone"], plans[0]["interactions"]]
         if earlier and constraints != earlier.private["constraints"]:
             raise ValueError("warm_start cannot change constraints, which earlier trees may break")
-        race = _race.rules(size, job.validated, "learning_rate" in given, job.seed)
+        hold_out, method = self._hold_out(job, size), {"textbook": plans[0]}
+        if races:
+            # Rows that the caller set aside, or a share that the caller chose, stay out.
+            refits = not job.validated and self.validation_fraction == "auto"
+            refit = _race.refit(size, job.grouped, "learning_rate" in given) if refits else None
+            rare = self._choose(textbook | _race.rare_class_shape(), False)
+            rare = self._plan(rare, data, job.seed) | {"newton": False}
+            method = {"race": {"shapes": plans, "rare_class_shape": rare, "refit": refit}}
         plan = {
             "schema": data.describe(classifies=False),
-            "method": {"race": race | {"shapes": plans}} if races else {"textbook": plans[0]},
+            "method": method,
+            "hold_out": hold_out,
             "n_jobs": self.n_jobs,
         }
         text = as_json(plan)
         total = 1 if races else shapes[0]["n_estimators"] - done
         with progress(self.verbose, type(self).__name__, total) as show:
-            model, losses, picks = job.run(text, show)
+            model, losses, picks, related = job.run(text, show)
+        warn_if_related(related)
 
-        rounds = len(model) // outputs
+        rounds, share = len(model) // outputs, hold_out["share"] if hold_out else None
         attributes = data.attributes() | {
-            "params_": _race.describe(shapes, picks, race, rounds) if races else shapes[0],
+            "params_": _race.describe(shapes, picks, share, rounds) if races else shapes[0],
             "n_estimators_": rounds,
             "n_trees_per_iteration_": outputs,
         }
@@ -215,6 +232,7 @@ class GradientBoosting(Seeded):
         )
         return {name: value for name, value in params.items() if name not in stopping} | {
             "loss": self._loss(data),
+            "automatic_l2": self.l2_regularization == "auto",
             "newton": self.step == "newton",
             "max_features": columns_per_node(params["max_features"], schema.width) / schema.width,
             "monotone": _constraints.directions(self.monotonic_cst, data),

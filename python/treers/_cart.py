@@ -11,6 +11,7 @@ from . import _constraints
 from ._core import Training
 from ._dataset import Dataset
 from ._estimator import Classifying, Fitted, Regressing, Seeded, view
+from ._groups import warn_if_related
 from ._parameters import (
     CLASS_WEIGHT,
     COLLECTION,
@@ -59,11 +60,15 @@ class Growing(Seeded):
 class DecisionTree(Growing, SingleTree):
     splitter: str = parameter("best", one_of("best", "random"))
 
-    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
-        """Grow the tree on a table `X` and its target `y`."""
-        data, training = self._prepare(X, y, sample_weight)
+    def fit(self, X: Any, y: Any, sample_weight: Any = None, *, groups: Any = None) -> Self:
+        """Grow the tree on a table `X` and its target `y`.
+
+        With `ccp_alpha="cv"`, the rows of each of the `groups` stay in one fold.
+        """
+        data, training = self._prepare(X, y, sample_weight, groups)
         with progress(self.verbose, type(self).__name__, 1) as show:
             model, (alpha,) = training.grow([draw_seed(self.random_state)], None, show)
+        warn_if_related(training.found_related())
         attributes = data.attributes() | self._attributes(data.schema.width, alpha)
         return self._adopt(Fitted(model, data.schema, attributes, {}))
 
@@ -80,9 +85,11 @@ class DecisionTree(Growing, SingleTree):
         shape = fitted.attributes["n_outputs_"], fitted.attributes.get("n_classes_", 1)
         return BinaryTree(fitted.model, fitted.schema, *shape)
 
-    def _prepare(self, X: Any, y: Any, sample_weight: Any) -> tuple[Dataset, Training]:
+    def _prepare(
+        self, X: Any, y: Any, sample_weight: Any, groups: Any = None
+    ) -> tuple[Dataset, Training]:
         check(self)
-        data = self._read_dataset(X, y, sample_weight)
+        data = self._read_dataset(X, y, sample_weight, groups)
         sampling = Sampling.everything(data)
         return data, plan(self._learner(data, sampling, False), data, sampling, "mean", self.n_jobs)
 

@@ -9,10 +9,12 @@ type _Indices = NDArray[np.intp]
 type _Counts = NDArray[np.uint32]
 # A matrix, a list of columns, or (shape, by column, indptr, indices, data).
 type _Table = NDArray[Any] | list[NDArray[Any]] | tuple[Any, ...]
-type _Rows = tuple[_Table, NDArray[Any], _Floats | None]
+type _Rows = tuple[_Table, NDArray[Any], _Floats | None, NDArray[np.uint64] | None]
+type _Boosted = tuple[Model, list[list[float]], list[tuple[int, float, int, float]], bool]
 type _Progress = Callable[[float], None] | None
 
 VERSION: str
+HEAVY_WEIGHT: float
 
 @final
 class Model:
@@ -43,6 +45,7 @@ class Model:
 @final
 class Training:
     def __new__(cls, rows: _Rows, plan: str) -> Training: ...
+    def found_related(self) -> bool: ...
     def grow(
         self,
         seeds: Sequence[int],
@@ -61,7 +64,7 @@ def boost_gradients(
     loss: Callable[[_Floats, _Floats], list[_Floats]] | None,
     earlier: Model | None,
     progress: _Progress,
-) -> tuple[Model, list[list[float]], list[tuple[int, float, int, float]]]: ...
+) -> _Boosted: ...
 
 @final
 class Binning:
@@ -71,7 +74,7 @@ class Binning:
 @final
 class Holder:
     def __new__(
-        cls, plan: str, binning: Binning, rows: _Rows, place: tuple[int, int]
+        cls, plan: str, binning: Binning, rows: _Rows, place: tuple[int, int], folds: bytes | None
     ) -> Holder: ...
 
 def census(
@@ -80,6 +83,10 @@ def census(
 def agree_bins(
     plan: str, rows: int, count: Callable[[list[int], int | None], list[bytes]]
 ) -> Binning: ...
+def answer_for_folds(question: bytes, rows: _Rows, first: int) -> bytes: ...
+def plan_folds(
+    plan: str, rows: int, grouped: bool, ask: Callable[[bytes], list[bytes]]
+) -> tuple[list[bytes], bool] | None: ...
 def serve(
     holders: Sequence[Holder], message: bytes, replay: bool, n_jobs: int
 ) -> NDArray[np.uint8]: ...
@@ -87,11 +94,16 @@ def boost_away(
     plan: str,
     binning: Binning,
     sets: Sequence[tuple[int, bool]],
+    names_subjects: bool,
     exchange: Callable[[bytes], list[NDArray[np.uint8]]],
     progress: _Progress,
-) -> tuple[Model, list[list[float]], list[tuple[int, float, int, float]]]: ...
+) -> _Boosted: ...
 def draw_sample(
-    sampling: str, shape: tuple[int, int], weights: _Floats | None, seed: int
+    sampling: str,
+    shape: tuple[int, int],
+    weights: _Floats | None,
+    groups: NDArray[np.uint64] | None,
+    seed: int,
 ) -> list[_Counts]: ...
 def permute(
     model: Model, rows: _Rows, sampling: str, seeds: Sequence[int], n_jobs: int | None

@@ -3,14 +3,24 @@
 import zlib
 from dataclasses import dataclass, field, replace
 from enum import Enum, auto
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
 from ._containers import Container, Table, open_container
+from ._groups import read_groups
 from ._indexes import warn_if_shuffled
 from ._schema import Categories, Schema
-from ._target import read_labels, read_targets, read_values, read_weights, rescale, weigh_classes
+from ._target import (
+    class_totals,
+    read_labels,
+    read_targets,
+    read_values,
+    read_weights,
+    rescale,
+    warn_if_mostly_distinct,
+    weigh_classes,
+)
 from ._values import Array, Floats
 
 
@@ -21,11 +31,6 @@ class Aim(Enum):
     VALUE = auto()
     # One column of numbers, or several.
     VALUES = auto()
-
-
-class HoldOut(NamedTuple):
-    share: float
-    seed: int
 
 
 @dataclass
@@ -40,13 +45,13 @@ class Dataset:
     given_rows: int
     kept: Array | None = None
     class_factors: Floats | None = None
-    held_out: Dataset | None = None
+    groups: Array | None = None
     # Set last, once the rows are settled.
     schema: Schema = field(init=False)
     table: Table = field(init=False)
 
-    def rows(self) -> tuple[Table, Array, Floats | None]:
-        return self.table, self.target.ravel(), self.weights
+    def rows(self) -> tuple[Table, Array, Floats | None, Array | None]:
+        return self.table, self.target.ravel(), self.weights, self.groups
 
     @property
     def outputs(self) -> int:
@@ -90,8 +95,9 @@ class Dataset:
         if len(rows) == len(self.target):
             return self
         weights = None if self.weights is None else self.weights[rows]
+        groups = None if self.groups is None else self.groups[rows]
         kept = rows if self.kept is None else self.kept[rows]
-        return replace(self, target=self.target[rows], weights=weights, kept=kept)
+        return replace(self, target=self.target[rows], weights=weights, groups=groups, kept=kept)
 
     def recode(self, known: Array | None, fault: str) -> Dataset:
         if known is None or self.classes is None:
@@ -112,18 +118,11 @@ class Dataset:
             raise ValueError("class_weight leaves every row with a weight of zero")
         return replace(self, weights=weights, class_factors=factors)._take(weights)
 
-    def _choose_held_out(self, hold_out: HoldOut) -> Array:
-        """Mark a share of each class, which always leaves it a row to train on."""
-        rows = len(self.target)
-        labels = np.zeros(rows, np.intp) if self.classes is None else self.target.astype(np.intp)
-        order = np.random.RandomState(hold_out.seed).permutation(rows)
-        order = order[np.argsort(labels[order], kind="stable")]
-        sizes = np.bincount(labels)
-        quotas = np.minimum(np.ceil(sizes * hold_out.share), sizes - 1)
-        places = np.arange(rows) - np.repeat(np.cumsum(sizes) - sizes, sizes)
-        held = np.zeros(rows, bool)
-        held[order] = places < np.repeat(quotas, sizes)
-        return held
+    def class_totals(self) -> list[int]:
+        """Each class's weight, in some unit."""
+        weights = self.weights
+        shares = weights / weights.max() if weights is not None and np.ptp(weights) else None
+        return class_totals(self.target, shares, 0 if self.classes is None else len(self.classes))
 
     def _attach(self, schema: Schema, container: Container, table: Table | None = None) -> Dataset:
         self.schema = schema
@@ -140,7 +139,7 @@ def check_validation(X_val: Any, y_val: Any, sample_weight_val: Any) -> None:
 
 
 def _read_target(
-    container: Container, y: Any, sample_weight: Any, aim: Aim, suffix: str
+    container: Container, y: Any, sample_weight: Any, aim: Aim, suffix: str, groups: Any = None
 ) -> Dataset:
     for size, what in zip(container.shape, ("sample", "feature"), strict=True):
         if size == 0:
@@ -148,17 +147,19 @@ def _read_target(
                 f"X{suffix} has 0 {what}(s) (shape={container.shape}) while a minimum of 1 is "
                 "required."
             )
-    return read_target(container.shape[0], y, sample_weight, aim, suffix)
+    return read_target(container.shape[0], y, sample_weight, aim, suffix, groups)
 
 
-def read_target(rows: int, y: Any, sample_weight: Any, aim: Aim, suffix: str) -> Dataset:
+def read_target(
+    rows: int, y: Any, sample_weight: Any, aim: Aim, suffix: str, groups: Any = None
+) -> Dataset:
     name = f"y{suffix}"
     read = read_targets if aim is Aim.VALUES else read_values
     target, classes = (
         read_labels(y, name, rows) if aim is Aim.CLASSES else (read(y, name, rows), None)
     )
     weights = read_weights(sample_weight, f"sample_weight{suffix}", rows)
-    data = Dataset(name, target, classes, weights, rows)
+    data = Dataset(name, target, classes, weights, rows, groups=read_groups(groups, rows))
     data = data if weights is None else data._take(weights)
     if classes is not None and data.kept is not None:
         present, labels = np.unique(data.target.astype(np.intp), return_inverse=True)
@@ -170,35 +171,37 @@ def read_dataset(
     X: Any,
     y: Any,
     sample_weight: Any,
+    groups: Any,
     *,
     aim: Aim,
     class_weights: list[Any],
     categorical: Any,
     categories: Categories,
     known: tuple[Schema, Array | None] | None,
-    hold_out: HoldOut | None,
 ) -> Dataset:
     """Read the arguments of `fit`, with the schema and classes `known` from an earlier one."""
-    warn_if_shuffled({"X": X, "y": y, "sample_weight": sample_weight})
+    warn_if_shuffled({"X": X, "y": y, "sample_weight": sample_weight, "groups": groups})
     container = open_container(X)
-    data = _read_target(container, y, sample_weight, aim, "")
+    data = _read_target(container, y, sample_weight, aim, "", groups)
     if known is not None:
         data = data.recode(known[1], "warm_start cannot add classes, but y has")
+    weighted = data.weights is not None and bool(np.ptp(data.weights))
     if data.classes is not None and class_weights:
-        factors = [weigh_classes(each, data.target, data.classes) for each in class_weights]
+        factors = [weigh_classes(each, data.classes, data.class_totals) for each in class_weights]
         data = data.weigh(np.prod(factors, axis=0))
-    held_out = None
-    if hold_out is not None and (held := data._choose_held_out(hold_out)).any():
-        data, held_out = data._take(~held), data._take(held)
     if known is not None:
         known[0].check_categories(container, categorical)
     schema, table = (
         (known[0], None) if known else Schema.learn(container, categorical, categories, data.kept)
     )
+    data._attach(schema, container, table)
+    warn_if_mostly_distinct(data.classes, len(data.target))
     if not known:
-        schema.weighted = data.weights is not None and bool(np.ptp(data.weights))
-    data.held_out = held_out._attach(schema, container) if held_out else None
-    return data._attach(schema, container, table)
+        schema.weighted = weighted
+        if data.class_factors is not None and data.weights is not None:
+            unit = np.mean(data.weights / data.class_factors[data.target])
+            schema.class_weights = (data.class_factors * unit).tolist()
+    return data
 
 
 def read_again(

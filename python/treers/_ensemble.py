@@ -11,9 +11,10 @@ import numpy as np
 from sklearn.metrics import accuracy_score, r2_score
 
 from . import _file
-from ._core import Model, Training, draw_sample, permute
+from ._core import HEAVY_WEIGHT, Model, Training, draw_sample, permute
 from ._dataset import Dataset, read_again
 from ._estimator import Fitted, view
+from ._groups import warn_if_related
 from ._members import Repeating
 from ._parameters import (
     CALLABLE,
@@ -57,10 +58,15 @@ class Bags:
     weights: Floats | None
     kept: Array | None
     seeds: list[int]
+    groups: Array | None = None
 
     def draws_like(self, other: Bags) -> bool:
-        pairs: Any = ((self.weights, other.weights), (self.kept, other.kept))
-        same = (self.sampling, self.shape) == (other.sampling, other.shape)
+        pairs: Any = (
+            (self.weights, other.weights),
+            (self.kept, other.kept),
+            (self.groups, other.groups),
+        )
+        same = Sampling(**self.sampling) == Sampling(**other.sampling) and self.shape == other.shape
         return same and all(np.array_equal(*pair) for pair in pairs)
 
 
@@ -89,14 +95,19 @@ class Ensemble(Repeating):
     def _recipe(self) -> Recipe:
         raise NotImplementedError
 
-    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
-        """Grow the trees on a table `X` and its target `y`."""
-        prepared = self._prepare(X, y, sample_weight)
+    def fit(self, X: Any, y: Any, sample_weight: Any = None, *, groups: Any = None) -> Self:
+        """Grow the trees on a table `X` and its target `y`.
+
+        Given `groups`, each tree draws whole groups, so out-of-bag rows are like new groups' rows.
+        """
+        prepared = self._prepare(X, y, sample_weight, groups)
         earlier = prepared.earlier.model if prepared.earlier else None
         with progress(self.verbose, type(self).__name__, len(prepared.seeds)) as show:
-            return self._finish(prepared, *prepared.training.grow(prepared.seeds, earlier, show))
+            model, alphas = prepared.training.grow(prepared.seeds, earlier, show)
+            warn_if_related(prepared.training.found_related())
+            return self._finish(prepared, model, alphas)
 
-    def _prepare(self, X: Any, y: Any, sample_weight: Any) -> Prepared:
+    def _prepare(self, X: Any, y: Any, sample_weight: Any, groups: Any) -> Prepared:
         check(self)
         recipe = self._recipe()
         earlier = self._fitted if self.warm_start and self.__sklearn_is_fitted__() else None
@@ -104,6 +115,7 @@ class Ensemble(Repeating):
             X,
             y,
             sample_weight,
+            groups,
             categorical=recipe.categorical,
             tree=recipe.tree,
             class_weights=recipe.class_weights,
@@ -114,7 +126,11 @@ class Ensemble(Repeating):
         sampling = self._sampling(recipe, data)
         shape = len(data.target), data.schema.width
         weights = data.weights if self.bootstrap else None
-        fresh = Bags(sampling._asdict(), shape, weights, data.kept, self._seeds(earlier))
+        # A saved model holds the groups' numbers, not their names.
+        numbers = None if data.groups is None else np.unique_inverse(data.groups)[1].astype("u8")
+        fresh = Bags(sampling._asdict(), shape, weights, data.kept, self._seeds(earlier), numbers)
+        if recipe.balance and not earlier:
+            data.schema.weighted, data.schema.class_weights = True, None
         bags = [*(earlier.private["bags"] if earlier else ()), fresh]
         if self.oob_score and not all(fresh.draws_like(each) for each in bags):
             raise ValueError("oob_score with warm_start needs the same rows, weights and sampling")
@@ -151,7 +167,8 @@ class Ensemble(Repeating):
         if self.oob_score and not self.bootstrap and rows == given:
             raise ValueError("oob_score needs rows that trees do not see: set bootstrap=True")
         bootstrap, bootstrap_columns = bool(self.bootstrap), bool(recipe.bootstrap_columns)
-        return Sampling(rows, bootstrap, columns, bootstrap_columns, recipe.balance)
+        heavy = bootstrap and data.weights is not None and bool(data.weights.max() > HEAVY_WEIGHT)
+        return Sampling(rows, bootstrap, columns, bootstrap_columns, recipe.balance, heavy)
 
     def _seeds(self, earlier: Fitted | None) -> list[int]:
         """Seed the trees still to grow, each by its index, so that a warm start changes none."""
@@ -168,8 +185,7 @@ class Ensemble(Repeating):
         if not scored.all():
             warnings.warn(
                 f"{(~scored).sum()} of {len(scored)} rows were drawn by every tree, so oob_score_ "
-                "leaves them out. Use more trees; or, if they are rows of a heavy class, "
-                'class_weight="balanced_subsample".',
+                "leaves them out. Use more trees.",
                 stacklevel=3,
             )
         every = data.spread(values, np.nan)
@@ -208,7 +224,7 @@ class Ensemble(Repeating):
         data = read_again(X, y, fitted.schema, fitted.attributes.get("classes_"), bags.kept)
         if data.fingerprint() != fitted.private["fingerprint"]:
             raise ValueError("X and y must be the rows that the model was fitted to, in order")
-        rows = data.table, data.target.ravel(), bags.weights
+        rows = data.table, data.target.ravel(), bags.weights, bags.groups
         return permute(fitted.model, rows, json.dumps(bags.sampling), bags.seeds, self.n_jobs)
 
     def apply(self, X: Any) -> Array:
@@ -233,7 +249,7 @@ class Ensemble(Repeating):
             rows = np.arange(bags.shape[0]) if bags.kept is None else bags.kept
             for seed in bags.seeds:
                 counts, columns = draw_sample(
-                    json.dumps(bags.sampling), bags.shape, bags.weights, seed
+                    json.dumps(bags.sampling), bags.shape, bags.weights, bags.groups, seed
                 )
                 yield np.repeat(rows, counts), columns.astype(np.intp)
 

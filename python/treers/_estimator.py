@@ -15,10 +15,10 @@ from sklearn.metrics import accuracy_score
 from . import _file
 from ._containers import Table
 from ._core import Model
-from ._dataset import Aim, Dataset, HoldOut, read_dataset
+from ._dataset import Aim, Dataset, read_dataset
 from ._parameters import COLUMNS, FLAG, NONE, SEED, one_of, parameter, whole
 from ._schema import Categories, Feature, Schema
-from ._target import read_labels, warn_if_mostly_distinct
+from ._target import read_labels
 from ._tree import Tree
 from ._values import Array, Floats
 
@@ -113,12 +113,12 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
         X: Any,
         y: Any,
         sample_weight: Any,
+        groups: Any = None,
         *,
         categorical: Any = None,
         tree: Estimator | None = None,
         class_weights: list[Any] | None = None,
         earlier: Fitted | None = None,
-        hold_out: HoldOut | None = None,
     ) -> Dataset:
         """Read the arguments of `fit`, with this estimator's settings or those of its `tree`."""
         weights = [getattr(self, "class_weight", None)] if class_weights is None else class_weights
@@ -126,12 +126,12 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
             X,
             y,
             sample_weight,
+            groups,
             aim=self._aim(),
             class_weights=[each for each in weights if each],
             categorical=self.categorical_features if categorical is None else categorical,
             categories=(self if tree is None else tree)._CATEGORIES,
             known=(earlier.schema, earlier.attributes.get("classes_")) if earlier else None,
-            hold_out=hold_out,
         )
 
     def _read(self, X: Any) -> Table:
@@ -214,9 +214,12 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
 
 @dataclass(eq=False, repr=False)
 class Seeded(Estimator):
-    """An estimator that draws random numbers."""
+    """An estimator that draws random numbers, and so may hold rows out."""
 
     random_state: Any = parameter(None, SEED)
+
+    # Metadata routing gives it any `groups`, as it does a group splitter.
+    __metadata_request__fit: ClassVar[dict[str, bool]] = {"groups": True}
 
 
 def from_bytes(data: bytes) -> Any:
@@ -252,12 +255,6 @@ def accuracy(y: Any, predicted: Array, sample_weight: Any) -> float:
 class Classifying(ClassifierMixin, Estimator):  # type: ignore[misc]
     classes_: Array
     n_classes_: int
-
-    def _read_dataset(self, *arguments: Any, **settings: Any) -> Dataset:
-        data = super()._read_dataset(*arguments, **settings)
-        held_out = len(data.held_out.target) if data.held_out else 0
-        warn_if_mostly_distinct(data.classes, len(data.target) + held_out)
-        return data
 
     def predict(self, X: Any) -> Array:
         """Return the class of each row: the likeliest, or for C5.0 with costs the cheapest."""

@@ -59,33 +59,32 @@ def shapes(size: Size, given: dict[str, Any]) -> list[dict[str, Any]]:
     return found
 
 
-def rules(size: Size, validated: bool, fixed_rate: bool, seed: int) -> dict[str, Any]:
-    """Describe the race. With rows of the caller's to validate on, there is no refit."""
+def rare_class_shape() -> dict[str, Any]:
+    """The small tree that isolates a class with only a few rows."""
+    return _shape(5, 1.0, 1.0, 0.0, 1, rounds=1, trusts_levels=True)
+
+
+def hold_out(size: Size) -> tuple[int, float]:
+    """The number of folds, and the share of the rows that each holds out."""
     if size.is_large:
-        slots, folds = min(max(size.rows // 20_000, 10), 50), 1
-    elif size.rows >= 50_000:
-        slots, folds = 5, 1
-    else:
-        slots = folds = 3
+        return 1, 1 / min(max(size.rows // 20_000, 10), 50)
+    return (1, 1 / 5) if size.rows >= 50_000 else (3, 1 / 3)
 
-    def rows(mask: int, trains: bool) -> dict[str, Any]:
-        return {"slots": slots, "mask": mask, "lone": trains, "seed": seed}
 
-    every = (1 << slots) - 1
-    pairs = [[rows(every - (1 << at), True), rows(1 << at, False)] for at in range(folds)]
+def refit(size: Size, grouped: bool, fixed_rate: bool) -> dict[str, float] | None:
+    """How to fit again, to all rows: factors on the best round and on the learning rate."""
+    if size.is_large:
+        # The few rows that are held out are missed only if they are whole groups.
+        return {"rounds": 1.1, "rate": 1.0} if grouped else None
     # More rows bear more rounds, and smaller steps smooth out the trees' chance draws.
-    refit = {"rounds": 1.6, "rate": 1.0} if fixed_rate else {"rounds": 3.2, "rate": 0.5}
-    return {
-        "folds": [] if validated else pairs,
-        "refit": None if validated or size.is_large else refit,
-    }
+    return {"rounds": 1.6, "rate": 1.0} if fixed_rate else {"rounds": 3.2, "rate": 0.5}
 
 
 def describe(
-    shapes: list[dict[str, Any]], picks: list[Pick], race: dict[str, Any], rounds: int
+    shapes: list[dict[str, Any]], picks: list[Pick], share: float | None, rounds: int
 ) -> dict[str, Any]:
     """Give the heaviest shape's parameters, and under "blend" those of each in the model."""
-    held = {"validation_fraction": 1 / race["folds"][0][0]["slots"]} if race["folds"] else {}
+    held = {} if share is None else {"validation_fraction": share}
     blend = [
         shapes[at] | held | {"n_estimators": count, "learning_rate": rate, "weight": weight}
         for at, weight, count, rate in picks

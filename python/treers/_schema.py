@@ -174,8 +174,10 @@ class Schema:
     features: dict[int, Feature]
     # The columns that had missing values in training.
     gaps: list[int] = field(default_factory=list)
-    # Whether its rows had unequal weights.
+    # Whether its rows had unequal weights, beyond any `class_weights`.
     weighted: bool = False
+    # What `class_weight` multiplied each class's weights by, after they were rescaled.
+    class_weights: list[float] | None = None
 
     def __post_init__(self) -> None:
         # Whether numbers need no encoding to predict for. No model tests a column that was empty.

@@ -20,6 +20,8 @@ class Sampling(NamedTuple):
     columns: int
     bootstrap_columns: bool
     balance: bool
+    # Whether some rows are so heavy that every tree would draw them, were they not set aside.
+    spares_heavy_rows: bool = False
 
     @classmethod
     def everything(cls, data: Dataset) -> Sampling:

@@ -1,7 +1,7 @@
 """Labels, numeric targets and weights."""
 
 import warnings
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any
 from uuid import UUID
 
@@ -16,7 +16,7 @@ from ._values import DURATION, NUMBER, Array, Floats, as_array, factorize, inter
 _LEAST_WEIGHT = 1e-100
 
 
-def _vector(values: Any, name: str, rows: int) -> Array:
+def read_vector(values: Any, name: str, rows: int) -> Array:
     if values is None:
         raise ValueError(f"This call requires {name} to be passed, but the target y is None")
     if sparse.issparse(values):
@@ -43,7 +43,7 @@ def refuse(bad: Array, name: str, fault: str) -> None:
 
 def read_values(values: Any, name: str, rows: int) -> Floats:
     """Read a column of finite numbers."""
-    column = read_column(_vector(values, name, rows), name, as_category=False)
+    column = read_column(read_vector(values, name, rows), name, as_category=False)
     if isinstance(column, Coded) and not column.levels:
         refuse(column.codes < 0, name, "missing (NaN)")
     if column.kind != NUMBER:
@@ -64,7 +64,7 @@ def read_targets(y: Any, name: str, rows: int) -> Floats:
 
 def read_labels(y: Any, name: str, rows: int) -> tuple[Array, Array]:
     """Return each row's position among the sorted classes, and those in their own type."""
-    array = _vector(y, name, rows)
+    array = read_vector(y, name, rows)
     if array.dtype.kind in "fc":
         read_values(array, name, rows)
         if (array != np.trunc(array)).any():
@@ -122,12 +122,10 @@ def read_weights(weights: Any, name: str, rows: int) -> Floats | None:
     return values
 
 
-def weigh_classes(
-    class_weight: Any, labels: Array, classes: Array, counts: Array | None = None
-) -> Floats:
-    """Return the weight of each class. Each label may stand for `counts` rows."""
+def weigh_classes(class_weight: Any, classes: Array, totals: Callable[[], list[int]]) -> Floats:
+    """Return the weight of each class. To balance them, it asks for their `totals`."""
     if not isinstance(class_weight, Mapping):
-        return 1 / np.maximum(np.bincount(labels, counts, len(classes)), 1)
+        return 1 / np.maximum(np.array(totals(), np.float64), 1)
     given = {interpret(label): weight for label, weight in class_weight.items()}
     known = [interpret(label) for label in classes]
     # As in scikit-learn, a spare entry is harmless if every class has its own.
@@ -153,3 +151,12 @@ def exact_sum(shares: Floats) -> int:
     """Add numbers up to 1 in whole units of 2**-64, so that their order does not matter."""
     low, high = np.modf(shares * 2.0**32)
     return (int(high.sum(dtype=np.uint64)) << 32) + int((low * 2.0**32).sum(dtype=np.uint64))
+
+
+def class_totals(labels: Array, shares: Floats | None, classes: int) -> list[int]:
+    """Count each class's rows or, as `exact_sum` does, add up their weights, which are up to 1."""
+    sizes = np.bincount(labels, minlength=classes)
+    if shares is None:
+        return list(sizes.tolist())
+    by_class = np.split(shares[np.argsort(labels, kind="stable")], np.cumsum(sizes)[:-1])
+    return [exact_sum(own) for own in by_class]

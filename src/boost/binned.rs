@@ -11,7 +11,6 @@ use crate::error::Result;
 use crate::job::Job;
 use crate::lanes::{LANES, dispatch};
 use crate::memory::{collect, zeroed, zeroed_in_huge_pages};
-use crate::random::Random;
 
 const TILE: usize = 256;
 const LINE: usize = 64;
@@ -86,32 +85,6 @@ impl Binned {
         let thin = self.thin.iter().zip(thin::groups(binning));
         let thin = thin.map(|(own, columns)| own.select(rows, columns)).collect::<Result<_>>()?;
         Ok(Self { rows: rows.len(), panels: panels.collect::<Result<_>>()?, thin })
-    }
-
-    /// A number for each row, which other rows share only if their bins are the same.
-    pub fn fingerprints(&self, binning: &Binning) -> Result<Vec<u64>> {
-        let mut prints: Vec<u64> = zeroed(self.rows)?;
-        // What the zeros of the thin columns add to every row.
-        let mut zeros = 0u64;
-        for (at, column) in binning.columns.iter().enumerate() {
-            let (key, zero) = (Random::new(0, column.position as u64).bits(), column.zero() as u64);
-            let add =
-                |print: &mut u64, bin: u64| *print = print.wrapping_add(key.wrapping_mul(bin));
-            add(&mut zeros, zero + 1);
-            match self.column(binning, at) {
-                ColumnBins::Narrow(bins) => {
-                    prints.iter_mut().zip(bins).for_each(|(own, &bin)| add(own, bin.into()))
-                }
-                ColumnBins::Wide(bins) => {
-                    prints.iter_mut().zip(bins).for_each(|(own, &bin)| add(own, bin.into()))
-                }
-                ColumnBins::Thin(entries) => entries.iter().for_each(|&(row, bin)| {
-                    add(&mut prints[row as usize], u64::from(bin).wrapping_sub(zero))
-                }),
-            }
-        }
-        prints.iter_mut().for_each(|print| *print = print.wrapping_add(zeros));
-        Ok(prints)
     }
 
     pub fn column(&self, binning: &Binning, column: usize) -> ColumnBins<'_> {

@@ -6,6 +6,7 @@ use super::booster::Booster;
 use super::shard::Order;
 use crate::error::Result;
 use crate::model::Tree;
+use crate::validation::{Judge, Losses};
 
 /// A shape's weight is its share of this many picks.
 const PICKS: usize = 6;
@@ -17,29 +18,22 @@ pub struct Member {
     pub trees: Vec<Arc<Tree>>,
 }
 
-/// The mean of losses with weights.
-pub fn pool(losses: impl Iterator<Item = (f64, f64)>) -> f64 {
-    let (sum, total) = losses
-        .fold((0.0, 0.0), |(sum, total), (loss, weight)| (sum + loss * weight, total + weight));
-    sum / total
-}
-
 /// Each shape's share of the picks, each of which most lowers the blend's loss. The held-out rows
 /// of `folds` have kept every shape's best scores.
-pub fn weigh(shapes: usize, folds: &mut [Booster]) -> Result<Vec<f64>> {
+pub fn weigh(shapes: usize, folds: &mut [Booster], judge: &Judge) -> Result<Vec<f64>> {
     let mut counts = vec![0.0; shapes];
     for pick in 1..=PICKS {
         // With too few rows to hold any out, the last and finest shape is taken.
         let mut best = (shapes - 1, f64::INFINITY);
         for candidate in 0..shapes {
             let weight = |at: usize| (counts[at] + f64::from(at == candidate)) / pick as f64;
-            let (mix, mut losses) = (Order::Mix((0..shapes).map(weight).collect()), Vec::new());
-            for Booster { validation, loss, custom, .. } in &mut *folds {
-                let Some(held) = validation else { continue };
-                held.shards.order(&mix)?;
-                losses.push((held.differentiate(loss, *custom)?, held.weight));
+            let (mix, mut losses) =
+                (Order::Mix((0..shapes).map(weight).collect()), Losses::default());
+            for booster in &mut *folds {
+                booster.held_out.iter_mut().try_for_each(|(_, rows)| rows.shards.order(&mix))?;
+                losses = losses + booster.validate()?.judged;
             }
-            let loss = pool(losses.into_iter());
+            let loss = judge.score(&losses);
             best = if loss < best.1 { (candidate, loss) } else { best };
         }
         counts[best.0] += 1.0;
@@ -48,7 +42,7 @@ pub fn weigh(shapes: usize, folds: &mut [Booster]) -> Result<Vec<f64>> {
 }
 
 /// One sum of trees. The members' rounds take turns, so that its start is a blend of their starts.
-pub fn merge(members: &[Member]) -> Result<(Vec<f64>, Vec<Arc<Tree>>)> {
+pub fn merge(members: &[Member]) -> Result<Member> {
     let outputs = members[0].base.len();
     let base = |at: usize| members.iter().map(|member| member.weight * member.base[at]).sum();
     let mut rounds = Vec::new();
@@ -62,5 +56,6 @@ pub fn merge(members: &[Member]) -> Result<(Vec<f64>, Vec<Arc<Tree>>)> {
     let trees = rounds.iter().flat_map(|&(_, weight, trees)| {
         trees.iter().map(move |tree| tree.times(weight).map(Arc::new))
     });
-    Ok(((0..outputs).map(base).collect(), trees.collect::<Result<_>>()?))
+    let (base, trees) = ((0..outputs).map(base).collect(), trees.collect::<Result<_>>()?);
+    Ok(Member { weight: 1.0, base, trees })
 }

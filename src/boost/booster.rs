@@ -3,16 +3,17 @@
 use std::ops::Range;
 use std::sync::Arc;
 
+use super::folds::Fold;
 use super::grow::Grower;
 use super::loss::Scaled;
 use super::scored::Scored;
 use super::shard::{Measure, Order};
-use super::shards::Shards;
-use super::{CustomLoss, Params, Task};
+use super::{CustomLoss, Loss, Params, Task};
 use crate::error::{Error, Result};
 use crate::memory::push;
 use crate::model::{Link, Schema, Tree};
 use crate::random::Random;
+use crate::validation::{Judge, Kind, Losses, Mean};
 
 /// The most that one tree adds to a logarithm. Newton's step overshoots exponentially beyond it.
 const LONGEST_LOG_STEP: f64 = 3.0;
@@ -20,19 +21,39 @@ const LONGEST_LOG_STEP: f64 = 3.0;
 /// class can be thousands, and the fit would never recover.
 const LONGEST_ODDS_STEP: f64 = 50.0;
 
+/// A model's losses, which pool with those of other folds.
+#[derive(Clone, Copy, Default)]
+pub struct Scores {
+    pub training: Mean,
+    pub held_out: Losses,
+    /// What models are compared by: `held_out`, but tempered if some targets are wild.
+    pub judged: Losses,
+}
+
+impl std::iter::Sum for Scores {
+    fn sum<I: Iterator<Item = Self>>(each: I) -> Self {
+        each.fold(Self::default(), |sum, own| Self {
+            training: sum.training + own.training,
+            held_out: sum.held_out + own.held_out,
+            judged: sum.judged + own.judged,
+        })
+    }
+}
+
 pub struct Booster<'a> {
     pub params: &'a Params,
     pub custom: Option<CustomLoss<'a>>,
     pub loss: Scaled,
     pub training: Scored<'a>,
-    pub validation: Option<Scored<'a>>,
+    pub held_out: Vec<(Kind, Scored<'a>)>,
+    tempered: Option<Scaled>,
     pub base: Vec<f64>,
     pub trees: Vec<Arc<Tree>>,
     pub rounds: usize,
     /// Whether to build the trees, or only learn their losses.
     pub keeps_trees: bool,
-    /// The mean loss after each new round, in training and in validation.
-    pub losses: [Vec<f64>; 2],
+    /// After each new round.
+    pub scores: Vec<Scores>,
     schema: &'a Schema,
     seed: u64,
     grower: Grower<'a>,
@@ -46,30 +67,32 @@ impl<'a> Booster<'a> {
         task: &Task<'a>,
         params: &'a Params,
         stream: u64,
-        training: Shards<'a>,
-        validation: Option<Shards<'a>>,
+        Fold { training, held_out, tame_range }: Fold<'a>,
     ) -> Result<Self> {
-        let (mut training, mut validation) =
-            (Scored::new(training)?, validation.map(Scored::new).transpose()?);
+        let held_out = held_out.into_iter().map(|(kind, rows)| Ok((kind, Scored::new(rows)?)));
+        let (mut training, mut held_out) =
+            (Scored::new(training)?, held_out.collect::<Result<Vec<_>>>()?);
         let (mut loss, base) = training.base(params.loss)?;
-        for scored in validation.iter_mut().chain([&mut training]) {
+        for scored in held_out.iter_mut().map(|(_, rows)| rows).chain([&mut training]) {
             scored.shards.order(&Order::Start(base.clone()))?;
         }
         loss.thresholds = [training.threshold(&loss)?; 2];
         training.differentiate(&loss, task.custom)?;
-        let (custom, schema, (trees, losses)) = (task.custom, task.schema, Default::default());
+        loss.automatic_l2_unit = training.automatic_l2_unit(params.loss);
+        let (custom, schema, (trees, scores)) = (task.custom, task.schema, Default::default());
         let (seed, grower) = (params.seed ^ stream << 32, Grower::new(params));
         Ok(Self {
             params,
             custom,
             loss,
             training,
-            validation,
+            held_out,
+            tempered: tame_range.and_then(|range| loss.tempered(range)),
             base,
             trees,
             rounds: 0,
             keeps_trees: true,
-            losses,
+            scores,
             schema,
             seed,
             grower,
@@ -80,12 +103,14 @@ impl<'a> Booster<'a> {
     /// Shares each round's trees among this many `hands`, its own included. The rows must be here.
     pub fn recruit(&mut self, hands: usize) -> Result<()> {
         for _ in 1..hands {
+            let held_out =
+                self.held_out.iter().map(|(kind, rows)| Ok((*kind, rows.without_scores()?)));
             self.helpers.push(Self {
                 training: self.training.without_scores()?,
-                validation: self.validation.as_ref().map(Scored::without_scores).transpose()?,
+                held_out: held_out.collect::<Result<_>>()?,
                 base: self.base.clone(),
                 trees: Vec::new(),
-                losses: Default::default(),
+                scores: Vec::new(),
                 grower: Grower::new(self.params),
                 helpers: Vec::new(),
                 ..*self
@@ -94,9 +119,11 @@ impl<'a> Booster<'a> {
         Ok(())
     }
 
-    /// The weights of the rows in training and in validation.
-    pub fn weights(&self) -> [f64; 2] {
-        [self.training.weight, self.validation.as_ref().map_or(0.0, |scored| scored.weight)]
+    /// A judge of the boosters of some `folds`, which are still at their constants.
+    pub fn judge(folds: &mut [Self], names_subjects: bool) -> Result<Judge> {
+        let classifies = folds.iter().any(|fold| matches!(fold.params.loss, Loss::LogLoss(_)));
+        let start: Scores = folds.iter_mut().map(Self::validate).sum::<Result<_>>()?;
+        Ok(Judge::new(start.judged, names_subjects, classifies))
     }
 
     pub fn add_round(&mut self) -> Result<()> {
@@ -106,15 +133,28 @@ impl<'a> Booster<'a> {
         }
         self.rounds += 1;
         let latest = self.assess()?;
-        self.losses.iter_mut().zip(latest).for_each(|(losses, loss)| losses.extend(loss));
-        Ok(())
+        push(&mut self.scores, latest)
     }
 
-    /// Computes the gradients, and returns the losses in training and in validation.
-    pub fn assess(&mut self) -> Result<[Option<f64>; 2]> {
+    /// Computes the gradients, and returns the losses.
+    pub fn assess(&mut self) -> Result<Scores> {
         self.loss.thresholds[0] = self.training.threshold(&self.loss)?;
-        let assess = |scored: &mut Scored| scored.differentiate(&self.loss, self.custom);
-        Ok([Some(assess(&mut self.training)?), self.validation.as_mut().map(assess).transpose()?])
+        let loss = self.training.differentiate(&self.loss, self.custom)?;
+        Ok(Scores { training: Mean::new(loss, self.training.weight), ..self.validate()? })
+    }
+
+    /// The losses of the held-out rows.
+    pub fn validate(&mut self) -> Result<Scores> {
+        let mut scores = Scores::default();
+        for (kind, rows) in &mut self.held_out {
+            let mut mean = |loss| {
+                Ok::<_, Error>(Mean::new(rows.differentiate(loss, self.custom)?, rows.weight))
+            };
+            scores.held_out[*kind] = mean(&self.loss)?;
+            scores.judged[*kind] =
+                self.tempered.as_ref().map_or(Ok(scores.held_out[*kind]), mean)?;
+        }
+        Ok(scores)
     }
 
     /// Adds a tree for each output. None depends on another's, so any hand may grow it.
@@ -142,7 +182,8 @@ impl<'a> Booster<'a> {
     /// Lends some outputs to a `helper`, or takes them back.
     fn trade(&mut self, helper: &mut Self, outputs: Range<usize>) {
         helper.rounds = self.rounds;
-        let held = self.validation.iter_mut().zip(&mut helper.validation);
+        let held = self.held_out.iter_mut().zip(&mut helper.held_out);
+        let held = held.map(|((_, own), (_, other))| (own, other));
         for (own, other) in held.chain([(&mut self.training, &mut helper.training)]) {
             own.trade(other, outputs.clone());
         }
@@ -192,8 +233,8 @@ impl<'a> Booster<'a> {
             return Err(Error::Input("boosting diverged: lower learning_rate".into()));
         }
 
-        if let Some(validation) = &mut self.validation {
-            validation.shards.order(&Order::Sample(0.0, 0))?;
+        for (_, rows) in &mut self.held_out {
+            rows.shards.order(&Order::Sample(0.0, 0))?;
         }
         // A custom loss is scaled afresh in each round, but gains must share one unit.
         let [_, gradient, hessian] = training.units;
@@ -204,7 +245,7 @@ impl<'a> Booster<'a> {
         for (values, output) in values.chunks(weights.len()).zip(output % outputs..) {
             let splits = std::mem::take(&mut splits).into();
             let order = Order::Add { output, splits, values: values.into() };
-            for rows in self.validation.iter_mut().chain([&mut self.training]) {
+            for rows in self.held_out.iter_mut().map(|(_, rows)| rows).chain([&mut self.training]) {
                 rows.shards.order(&order)?;
             }
             if self.keeps_trees {

@@ -6,8 +6,9 @@ use fearless_simd::f64x8;
 use fearless_simd::prelude::*;
 use serde::{Deserialize, Serialize};
 
-use crate::lanes::{exp, exp_lanes, ln, ln_lanes};
+use crate::lanes::{at_baseline, exp, exp_lanes, ln, ln_lanes};
 use crate::model::Link;
+use crate::validation::outliers::TEMPERED_SHARE;
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
@@ -72,11 +73,36 @@ pub struct Scaled {
     /// Huber's threshold in units: this round's for gradients, and the first round's for scores,
     /// so that rounds can be compared.
     pub thresholds: [f64; 2],
+    /// If given, a row's loss becomes `ln(1 + loss / this)`: see [`crate::validation::outliers`].
+    pub tempered_beyond: Option<f64>,
+    /// What an automatic L2 penalty of 1 adds to a hessian.
+    pub automatic_l2_unit: f64,
 }
 
 impl Scaled {
     pub fn new(loss: Loss, unit: f64) -> Self {
-        Self { loss, unit, ln_unit: ln(unit), thresholds: [0.0; 2] }
+        Self {
+            loss,
+            unit,
+            ln_unit: ln(unit),
+            thresholds: [0.0; 2],
+            tempered_beyond: None,
+            automatic_l2_unit: 1.0,
+        }
+    }
+
+    /// The loss by which to compare models if targets beyond a range are wild, unless this will do.
+    pub fn tempered(&self, [low, high]: [f64; 2]) -> Option<Self> {
+        let scale = match self.loss {
+            Loss::SquaredError => ((high / self.unit - low / self.unit) * TEMPERED_SHARE).powi(2),
+            Loss::Tweedie(_) => at_baseline!(simd => {
+                // That of the greatest tame target, were it predicted to be half as great.
+                let [y, raw] = [high, ln(high / 2.0)].map(|value| f64x8::splat(simd, value));
+                self.at(simd, y, raw)[0][0]
+            }),
+            _ => return None,
+        };
+        Some(Self { tempered_beyond: Some(scale.max(1e-200)), ..*self })
     }
 
     /// What 1 is worth in the raw score.
@@ -92,6 +118,7 @@ impl Scaled {
     /// A mean loss in the target's own units.
     pub fn unscale(&self, loss: f64) -> f64 {
         match self.loss {
+            _ if self.tempered_beyond.is_some() => loss,
             Loss::SquaredError | Loss::Huber(_) => loss * self.unit * self.unit,
             _ => loss * self.step_unit() * self.hessian_unit(),
         }

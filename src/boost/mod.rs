@@ -8,7 +8,7 @@ pub mod binning;
 mod blend;
 mod booster;
 pub mod census;
-mod copies;
+mod corrections;
 mod exact;
 mod finish;
 mod folds;
@@ -33,6 +33,8 @@ mod thin_search;
 use std::sync::Arc;
 
 use binning::{Binning, Column};
+use booster::Scores;
+use folds::Validation;
 use lists::Rule;
 pub use loss::Loss;
 pub use race::{Pick, Race};
@@ -46,6 +48,7 @@ use crate::job::Job;
 use crate::learner::Rows;
 use crate::model::{Combine, Model, Schema, Tree};
 use crate::predict::Predictor;
+use crate::validation::{self, Folds, Request};
 
 /// Beyond this, a hessian that shares an integer with a count of rows has too few bits.
 const MOST_ROWS: usize = 250_000_000;
@@ -64,6 +67,8 @@ pub struct Params {
     pub max_depth: Option<usize>,
     pub min_samples_leaf: usize,
     pub l2_regularization: f64,
+    /// Whether that is in a unit taken from the data, and not in the hessian's own.
+    pub automatic_l2: bool,
     pub subsample: f64,
     /// The share of columns that each leaf may test.
     pub max_features: f64,
@@ -102,6 +107,8 @@ pub type CustomLoss<'a> = &'a (dyn Fn(&[f64], &[f64]) -> Result<[Vec<f64>; 3]> +
 pub struct Local<'a> {
     pub training: Rows<'a>,
     pub validation: Option<Rows<'a>>,
+    /// How to hold rows out, if none are given to validate on.
+    pub hold_out: Option<Request>,
     /// A model to add rounds to.
     pub earlier: Option<&'a Predictor>,
 }
@@ -118,13 +125,23 @@ pub struct Fitted {
     pub losses: [Vec<f64>; 2],
     /// After a race, the shapes in the blend, the heaviest first.
     pub picks: Vec<Pick>,
+    /// See [`validation::Judge::finds_related`].
+    pub related: bool,
+}
+
+impl Fitted {
+    fn new(model: Model, scores: &[Scores], related: bool) -> Self {
+        let training = scores.iter().map(|round| round.training.value()).collect();
+        let validation = scores.iter().filter_map(|round| round.held_out.promised()).collect();
+        Self { model, losses: [training, validation], picks: Vec::new(), related }
+    }
 }
 
 #[derive(Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Method {
     Textbook(Params),
-    Race(Race),
+    Race(Box<Race>),
 }
 
 impl Method {
@@ -160,7 +177,7 @@ pub fn fit(task: &Task, local: &Local, method: &Method, job: &Job) -> Result<Fit
     // Panels, folds and classes are tasks too, and need no merging, so a table with many is left
     // whole. Thin columns are searched in place, which needs that too.
     let tasks = match method {
-        Method::Race(race) => race.folds.len().max(1),
+        Method::Race(_) => local.hold_out.map_or(1, |request| request.folds.into()),
         Method::Textbook(_) => textbook::hands(setting(&local.training), rows),
     };
     let threads = if binning.panels.len() >= 4 * job.threads || !binning.thin.is_empty() {
@@ -168,22 +185,31 @@ pub fn fit(task: &Task, local: &Local, method: &Method, job: &Job) -> Result<Fit
     } else {
         job.threads.div_ceil(tasks)
     };
-    let shard = |rows: &Rows| {
+    let shard = |rows: &Rows, places| {
         let most = if task.is_shared() { threads } else { 1 };
-        Shards::here(rows, (rows.table.shape().0 / LEAST_SHARD_ROWS).clamp(1, most), setting(rows))
+        let count = (rows.table.shape().0 / LEAST_SHARD_ROWS).clamp(1, most);
+        Shards::here(rows, places, count, setting(rows))
     };
-    let (training, validation) =
-        (shard(&local.training)?, local.validation.as_ref().map(shard).transpose()?);
-    run(task, method, Some(local), training, validation)
+    let (places, validation) = match (&local.validation, &local.hold_out) {
+        (Some(rows), _) => (Vec::new(), Validation::Given(shard(rows, &[])?)),
+        (None, None) => (Vec::new(), Validation::None),
+        (None, Some(request)) => {
+            let Folds { each, names_subjects } =
+                validation::folds(request, task.schema, &local.training, job)?;
+            (each, Validation::HeldOut { folds: request.folds, names_subjects })
+        }
+    };
+    run(task, method, Some(local), shard(&local.training, &places)?, validation)
 }
 
 /// Boosts on rows that workers hold: the number in training, and in any validation, and whether
-/// they have weights.
+/// they have weights. The training rows may have places in some folds: see [`Folds`].
 pub fn fit_away(
     schema: &Schema,
     method: &Method,
     binning: &Binning,
     sets: &[(usize, bool)],
+    held_out: Option<(u8, bool)>,
     exchange: remote::Exchange,
     job: &Job,
 ) -> Result<Fitted> {
@@ -197,13 +223,12 @@ pub fn fit_away(
             Setting { loss, weighted: sets[set].1, binning, job },
         )
     };
-    run(
-        &Task { schema, custom: None },
-        method,
-        None,
-        shards(0),
-        (sets.len() > 1).then(|| shards(1)),
-    )
+    let validation = match held_out {
+        _ if sets.len() > 1 => Validation::Given(shards(1)),
+        Some((folds, names_subjects)) => Validation::HeldOut { folds, names_subjects },
+        None => Validation::None,
+    };
+    run(&Task { schema, custom: None }, method, None, shards(0), validation)
 }
 
 fn check_rows(rows: usize) -> Result<()> {
@@ -218,7 +243,7 @@ fn run<'a>(
     method: &'a Method,
     local: Option<&Local>,
     training: Shards<'a>,
-    validation: Option<Shards<'a>>,
+    validation: Validation<'a>,
 ) -> Result<Fitted> {
     match method {
         Method::Textbook(params) => textbook::run(task, params, local, training, validation),

@@ -13,6 +13,7 @@ use bytemuck::Pod;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
+use super::Rows;
 use super::binning::Binning;
 use super::exact::Exact;
 use super::folds::Selection;
@@ -23,10 +24,10 @@ use super::quantiles::{Candidates, Descent};
 use super::shard::{Measure, Order, Shard};
 use super::stored::Stored;
 use super::thin_entries::Lister;
-use super::{Rows, copies};
 use crate::error::{Error, Result};
 use crate::job::{Job, Spares, lock};
 use crate::memory::provide;
+use crate::validation::Place;
 
 /// The training rows are set 0, and any validation rows set 1.
 const FIRST_FREE_SET: usize = 2;
@@ -36,17 +37,13 @@ const FIRST_FREE_SET: usize = 2;
 pub enum Command<'a> {
     /// Become another set's rows, with scores of their own.
     Again(usize),
-    /// Become some of another set's rows. For each shard's first row: see [`Stored::select`].
+    /// Become some of another set's rows.
     Select {
         from: usize,
         selection: Selection,
-        before: BTreeMap<usize, Vec<u64>>,
-        totals: Vec<u64>,
     },
     Obey(Cow<'a, Order<'a>>),
     Survey(usize),
-    /// With a stride: see [`copies::sightings`].
-    Sightings(usize),
     Differentiate(Scaled),
     LeafSums(Measure<'a>),
     LeafCells(usize, Grid),
@@ -156,12 +153,13 @@ impl Holder {
     /// `rows` start at row `first` of a `set`.
     pub fn new(
         rows: &Rows,
+        places: &[Place],
         (set, first): (usize, usize),
         binning: Arc<Binning>,
         outputs: usize,
         job: &Job,
     ) -> Result<Self> {
-        let stored = Stored::new(rows, 0..rows.table.shape().0, first, &binning, job)?;
+        let stored = Stored::new(rows, places, 0..rows.table.shape().0, first, &binning, job)?;
         let sets = [(set, Shard::new(Arc::new(stored), outputs)?)].into();
         let (candidates, cells, scratch, listers) = Default::default();
         Ok(Self { binning, outputs, sets, candidates, cells, scratch, listers })
@@ -179,17 +177,11 @@ impl Holder {
         };
         let stored = match command {
             Command::Again(_) => shard.stored.clone(),
-            Command::Select { selection, before, totals, .. } => Arc::new(shard.stored.select(
-                selection,
-                &before[&shard.stored.first],
-                totals,
-                binning,
-            )?),
+            Command::Select { selection, .. } => {
+                Arc::new(shard.stored.select(*selection, binning)?)
+            }
             Command::Obey(order) => return shard.obey(order, binning).map(|()| Vec::new()),
             Command::Survey(classes) => return encode(Vec::new(), &shard.stored.survey(*classes)),
-            Command::Sightings(stride) => {
-                return encode(Vec::new(), &copies::sightings(&shard.stored, binning, *stride)?);
-            }
             Command::Differentiate(loss) => {
                 return Ok(bytes(&shard.differentiate(loss, None, job)?));
             }

@@ -21,6 +21,9 @@ const LEAST_EXPECTED_COUNT: f64 = 5.0;
 /// The least unit, as a share of the target's range, that keeps an outlier's loss on the grid.
 const LEAST_SHARE: f64 = 1e-18;
 
+/// A few huge targets can make the dispersion as large as the table, and then nothing would be learnt.
+const MOST_DISPERSION: f64 = 50.0;
+
 /// Rows, and what their scores imply.
 pub struct Scored<'a> {
     pub shards: Shards<'a>,
@@ -49,16 +52,13 @@ impl<'a> Scored<'a> {
         pairs.for_each(|(own, other)| own.trade(other, outputs.clone()));
     }
 
-    fn mean(&mut self, measure: Measure) -> Result<f64> {
+    pub fn mean(&mut self, measure: Measure) -> Result<f64> {
         Ok(self.shards.leaf_sums(measure)?[0] / self.weight)
     }
 
     /// The loss in the target's unit, and the constant scores that minimise it.
     pub fn base(&mut self, loss: Loss) -> Result<(Scaled, Vec<f64>)> {
-        let (low, high) =
-            self.shards.surveys()?.iter().fold((f64::MAX, f64::MIN), |(low, high), own| {
-                (low.min(own.low), high.max(own.high))
-            });
+        let [low, high] = self.shards.survey()?.extremes.range();
         let size = if high > low {
             high / 2.0 - low / 2.0
         } else if low == 0.0 {
@@ -133,8 +133,22 @@ impl<'a> Scored<'a> {
         Ok(given)
     }
 
+    /// The hessian that an automatic L2 penalty of 1 stands for, given a constant's gradients. It
+    /// has no unit of the target's. For counts it is about one event, however they are scaled.
+    pub fn automatic_l2_unit(&self, loss: Loss) -> f64 {
+        let [squares, hessian] = [self.totals[1], self.totals[2]];
+        match loss {
+            Loss::Tweedie(_) => (squares / hessian).clamp(1.0, MOST_DISPERSION),
+            Loss::Custom => hessian / self.weight * self.units[2],
+            _ => 1.0,
+        }
+    }
+
     fn l2(&self, loss: &Scaled, params: &Params) -> f64 {
-        params.l2_regularization / loss.hessian_unit() / self.units[2]
+        match params.automatic_l2 {
+            true => params.l2_regularization * loss.automatic_l2_unit / self.units[2],
+            false => params.l2_regularization / loss.hessian_unit() / self.units[2],
+        }
     }
 
     /// An output's sums of squared gradients and of hessians, and a grid on which its sums fit. The
@@ -167,8 +181,9 @@ impl<'a> Scored<'a> {
                 (LEAST_HESSIAN * per_hessian).max(1.0)
             },
             search: params.search,
-            level_brake: (params.search.level_l2 * per_hessian
-                / if flat { 1.0 } else { loss.hessian_unit() * self.units[2] })
+            level_brake: (params.search.level_l2
+                * per_hessian
+                * if flat { 1.0 } else { loss.automatic_l2_unit / self.units[2] })
             .min(1e100),
             min_small_subset: if flat { 1.0 } else { LEAST_EXPECTED_COUNT * per_hessian },
             event: if matches!(loss.loss, Loss::LogLoss(_)) && !flat { per_gradient } else { 0.0 },

@@ -20,7 +20,7 @@ use super::stored::Stored;
 use super::thin_entries::Entries;
 use crate::error::Result;
 use crate::job::{Job, Spares, lock};
-use crate::lanes::{LANES, dispatch};
+use crate::lanes::{LANES, dispatch, exp, ln_lanes};
 use crate::memory::{check_room, collect, provide, zeroed_in_huge_pages};
 use crate::model::Link;
 use crate::random::Random;
@@ -55,6 +55,10 @@ pub enum Measure<'a> {
         limit: f64,
     },
     Hessian(usize),
+    /// The prediction under a log link, in the unit that has this logarithm.
+    Prediction(f64),
+    /// How far a class's raw score is above the greatest of the others'.
+    Lead(usize),
 }
 
 /// What a shard is told to do. None has an answer.
@@ -120,9 +124,10 @@ impl Shard {
 
     /// Sets each raw score to `score(row of the table, output)`.
     pub fn start(&mut self, score: impl Fn(usize, usize) -> f64) {
-        let rows = self.stored.first..self.stored.first + self.stored.binned.rows;
+        let stored = &self.stored;
         for (output, Output { raw, .. }) in self.outputs.iter_mut().enumerate() {
-            raw.iter_mut().zip(rows.clone()).for_each(|(raw, row)| *raw = score(row, output));
+            let rows = raw[..stored.binned.rows].iter_mut().enumerate();
+            rows.for_each(|(row, raw)| *raw = score(stored.number(row), output));
         }
     }
 
@@ -289,6 +294,11 @@ impl Shard {
             if !softmaxed && given.is_none() {
                 loss.evaluate(simd, y, &scores[..size], terms);
             }
+            if let Some(scale) = loss.tempered_beyond {
+                for terms in &mut *terms {
+                    terms[0] = ln_lanes(simd, (terms[0] * (1.0 / scale)).max(0.0) + 1.0);
+                }
+            }
             losses.add(
                 size,
                 #[inline(always)]
@@ -342,7 +352,18 @@ impl Shard {
                 ((residual() - centres[leaf]) / unit).clamp(-limit, limit)
             }
             Measure::Hessian(output) => self.outputs[output].gradients[row][1].into(),
+            Measure::Prediction(ln_unit) => exp(self.outputs[0].raw[row] - ln_unit),
+            Measure::Lead(class) => self.lead(class, row),
         }
+    }
+
+    fn lead(&self, class: usize, row: usize) -> f64 {
+        let score = |class: usize| match &self.outputs[..] {
+            [only] => only.raw[row] * class as f64,
+            each => each[class].raw[row],
+        };
+        let others = (0..self.outputs.len().max(2)).filter(|&other| other != class);
+        score(class) - others.map(score).fold(f64::MIN, f64::max)
     }
 
     /// The weighted sum of a measure in each leaf.

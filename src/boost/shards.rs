@@ -2,9 +2,9 @@
 //! this.
 
 use std::borrow::Cow;
-use std::collections::BTreeMap;
 use std::sync::Arc;
 
+use super::Rows;
 use super::binning::Binning;
 use super::exact::Exact;
 use super::folds::Selection;
@@ -16,10 +16,10 @@ use super::remote::{self, Channel, Command};
 use super::shard::{Measure, Order, Shard};
 use super::stored::{Stored, Survey};
 use super::thin_entries::{self, Entry};
-use super::{Rows, copies};
 use crate::error::Result;
 use crate::job::{Job, Spares};
 use crate::memory::zeroed;
+use crate::validation::Place;
 
 /// Additions to a histogram below which waking another thread costs more than it saves.
 pub const LEAST_SHARED_WORK: usize = 1 << 15;
@@ -53,10 +53,10 @@ pub struct Step {
 }
 
 impl<'a> Shards<'a> {
-    pub fn here(rows: &Rows, count: usize, setting: Setting<'a>) -> Result<Self> {
+    pub fn here(rows: &Rows, places: &[Place], count: usize, setting: Setting<'a>) -> Result<Self> {
         let (len, Setting { binning, job, .. }) = (rows.table.shape().0, setting);
         let ranges = (0..count).map(|at| at * len / count..(at + 1) * len / count);
-        let stored = job.map(ranges, |range| Stored::new(rows, range, 0, binning, job))?;
+        let stored = job.map(ranges, |range| Stored::new(rows, places, range, 0, binning, job))?;
         Self::of(stored.into_iter().map(Arc::new), Shard::new, setting)
     }
 
@@ -111,43 +111,23 @@ impl<'a> Shards<'a> {
 
     /// Some of the rows.
     pub fn select(&mut self, selection: Selection) -> Result<Self> {
-        let (mut before, mut totals) = (BTreeMap::new(), vec![0; self.setting.loss.classes()]);
-        for survey in self.surveys()? {
-            before.insert(survey.first, totals.clone());
-            totals.iter_mut().zip(survey.classes).for_each(|(total, own)| *total += own);
-        }
         if let Some((channel, from)) = self.away {
-            let command = Command::Select { from, selection, before, totals };
-            let mut part = self.make_away(channel, 0, &command)?;
-            part.rows = part.surveys()?.iter().flat_map(|own| &own.classes).sum::<u64>() as usize;
+            let mut part = self.make_away(channel, 0, &Command::Select { from, selection })?;
+            part.rows = part.survey()?.classes.iter().sum::<u64>() as usize;
             return Ok(part);
         }
         let binning = self.setting.binning;
-        let select = |Shard { stored, .. }: &mut Shard| {
-            stored.select(&selection, &before[&stored.first], &totals, binning)
-        };
-        Self::of(self.map(select)?.into_iter().map(Arc::new), Shard::new, self.setting)
+        let selected = self.map(|shard| shard.stored.select(selection, binning))?;
+        Self::of(selected.into_iter().map(Arc::new), Shard::new, self.setting)
     }
 
-    /// See [`copies`].
-    pub fn has_copies(&mut self) -> Result<bool> {
-        let (binning, stride) = (self.setting.binning, copies::stride(self.rows));
-        let sightings = match self.away {
-            Some((channel, set)) => channel.list(set, &Command::Sightings(stride))?,
-            None => self.map(|shard| copies::sightings(&shard.stored, binning, stride))?,
-        };
-        Ok(copies::are_copies(sightings.concat(), stride, copies::room(binning)))
-    }
-
-    /// Each shard's, in order.
-    pub fn surveys(&mut self) -> Result<Vec<Survey>> {
+    pub fn survey(&mut self) -> Result<Survey> {
         let classes = self.setting.loss.classes();
-        let mut surveys = match self.away {
+        let surveys = match self.away {
             Some((channel, set)) => channel.list(set, &Command::Survey(classes))?,
             None => self.map(|shard| Ok(shard.stored.survey(classes)))?,
         };
-        surveys.sort_by_key(|survey| survey.first);
-        Ok(surveys)
+        Ok(surveys.into_iter().reduce(Survey::merge).expect("there is always a shard"))
     }
 
     pub fn order(&mut self, order: &Order) -> Result<()> {

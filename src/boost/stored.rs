@@ -15,15 +15,22 @@ use crate::job::Job;
 use crate::lanes::LANES;
 use crate::learner::Target;
 use crate::memory::{collect, with_capacity};
+use crate::validation::Place;
+use crate::validation::outliers::Extremes;
 
-/// A shard's targets in brief.
+/// Some rows' targets in brief.
 #[derive(Serialize, Deserialize)]
 pub struct Survey {
-    pub first: usize,
-    pub low: f64,
-    pub high: f64,
+    pub extremes: Extremes,
     /// The rows in each class. Values are all one.
     pub classes: Vec<u64>,
+}
+
+impl Survey {
+    pub fn merge(mut self, other: Self) -> Self {
+        self.classes.iter_mut().zip(other.classes).for_each(|(own, other)| *own += other);
+        Self { extremes: self.extremes.merge(other.extremes), ..self }
+    }
 }
 
 /// Rows, which several shards may score in their own ways.
@@ -36,6 +43,8 @@ pub struct Stored {
     /// These have room for whole vectors of rows.
     pub target: Vec<f64>,
     pub weights: Option<Vec<f64>>,
+    /// Empty unless rows are held out of these.
+    places: Vec<Place>,
     /// Raw scores that a shard was told to keep.
     pub kept: Mutex<BTreeMap<usize, Vec<Vec<f64>>>>,
 }
@@ -46,9 +55,11 @@ fn padded(len: usize, value: impl Fn(usize) -> f64) -> Result<Vec<f64>> {
 }
 
 impl Stored {
-    /// A `range` of some rows, which start at row `first` of the whole table.
+    /// A `range` of some rows, which start at row `first` of the whole table. They have `places`
+    /// if any are to be held out.
     pub fn new(
         rows: &Rows,
+        places: &[Place],
         range: Range<usize>,
         first: usize,
         binning: &Binning,
@@ -58,6 +69,7 @@ impl Stored {
         Ok(Self {
             first: first + start,
             origins: None,
+            places: collect(places.get(range.clone()).unwrap_or_default().iter().copied())?,
             binned: Binned::new(rows.table, range, binning, job)?,
             target: padded(len, |row| match rows.target {
                 Target::Classes(labels) => labels[start + row].into(),
@@ -78,32 +90,14 @@ impl Stored {
     }
 
     pub fn survey(&self, classes: usize) -> Survey {
-        let mut survey =
-            Survey { first: self.first, low: f64::MAX, high: f64::MIN, classes: vec![0; classes] };
-        for &y in &self.target[..self.binned.rows] {
-            (survey.low, survey.high) = (survey.low.min(y), survey.high.max(y));
-            survey.classes[(y as usize).min(classes - 1)] += 1;
-        }
-        survey
+        let (targets, mut counts) = (&self.target[..self.binned.rows], vec![0; classes]);
+        targets.iter().for_each(|&y| counts[(y as usize).min(classes - 1)] += 1);
+        Survey { extremes: Extremes::of(targets.iter().copied()), classes: counts }
     }
 
-    /// Its rows that are in a selection. `before` of each class's `totals` lie in earlier shards.
-    pub fn select(
-        &self,
-        selection: &Selection,
-        before: &[u64],
-        totals: &[u64],
-        binning: &Binning,
-    ) -> Result<Self> {
-        let prints =
-            selection.by_contents.then(|| self.binned.fingerprints(binning)).transpose()?;
-        let (mut numbers, mut rows) = (before.to_vec(), with_capacity(self.binned.rows)?);
-        for (&y, row) in self.target[..self.binned.rows].iter().zip(0..) {
-            let class = (y as usize).min(totals.len() - 1);
-            let print = prints.as_ref().map(|prints| prints[row as usize]);
-            rows.extend(selection.has(class, numbers[class], totals[class], print).then_some(row));
-            numbers[class] += 1;
-        }
+    pub fn select(&self, selection: Selection, binning: &Binning) -> Result<Self> {
+        let mut rows = with_capacity(self.places.iter().filter(|&&at| selection.has(at)).count())?;
+        rows.extend((0..).zip(&self.places).filter(|row| selection.has(*row.1)).map(|row| row.0));
         let pick = |values: &Vec<f64>| padded(rows.len(), |at| values[rows[at] as usize]);
         Ok(Self {
             first: self.first,
@@ -111,6 +105,7 @@ impl Stored {
             target: pick(&self.target)?,
             weights: self.weights.as_ref().map(pick).transpose()?,
             origins: Some(rows),
+            places: Vec::new(),
             kept: Mutex::default(),
         })
     }

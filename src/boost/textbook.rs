@@ -1,6 +1,7 @@
 //! A set number of rounds, which may stop early, or go on from an earlier model.
 
 use super::booster::Booster;
+use super::folds::{Fold, Validation};
 use super::shards::{LEAST_SHARED_WORK, Setting, Shards};
 use super::{Fitted, Local, Params, Task};
 use crate::error::{Error, Result};
@@ -21,37 +22,44 @@ pub fn run<'a>(
     task: &Task<'a>,
     params: &'a Params,
     local: Option<&Local>,
-    training: Shards<'a>,
-    validation: Option<Shards<'a>>,
+    mut all: Shards<'a>,
+    validation: Validation<'a>,
 ) -> Result<Fitted> {
-    let (setting @ Setting { job, .. }, rows) = (training.setting, training.rows);
-    let mut booster = Booster::new(task, params, 0, training, validation)?;
-    // A first round is always kept, since a model needs a tree.
-    let mut best = local.map_or(Ok(f64::INFINITY), |local| resume(&mut booster, local, job))?;
+    let (setting @ Setting { job, .. }, rows) = (all.setting, all.rows);
+    let names_subjects = validation.names_subjects();
+    let fold = validation.folds(&mut all)?.pop().unwrap_or(Fold::whole(all));
+    let mut booster = Booster::new(task, params, 0, fold)?;
+    let mut judge = Booster::judge(std::slice::from_mut(&mut booster), names_subjects)?;
+    let mut best = f64::INFINITY;
+    if let Some(local) = local.filter(|local| local.earlier.is_some()) {
+        resume(&mut booster, local, job)?;
+        best = judge.score(&booster.assess()?.judged);
+    }
     let (outputs, done) = (booster.base.len(), booster.rounds);
     booster.recruit(local.map_or(1, |_| hands(setting, rows)))?;
-    let mut kept = done;
-    while booster.rounds < params.n_estimators {
+    let (mut kept, patience) = (done, params.patience.filter(|_| !booster.held_out.is_empty()));
+    while booster.rounds < params.n_estimators
+        && patience.is_none_or(|patience| booster.rounds - kept < patience)
+    {
         booster.add_round()?;
         job.advance(1.0);
-        match (booster.losses[1].last(), params.patience) {
-            (Some(&loss), Some(patience)) if loss >= best && kept > 0 => {
-                if booster.rounds - kept >= patience {
-                    break;
-                }
-            }
-            (loss, _) => (kept, best) = (booster.rounds, *loss.unwrap_or(&best)),
+        let latest = &booster.scores[booster.rounds - done - 1].judged;
+        let (admitted, score) = (judge.admits(latest), judge.score(latest));
+        // A first round is always kept, since a model needs a tree.
+        if patience.is_none() || kept == 0 || (admitted && score < best) {
+            (kept, best) = (booster.rounds, score);
         }
     }
-    let Booster { base, mut trees, mut losses, .. } = booster;
+    let Booster { base, mut trees, mut scores, .. } = booster;
     trees.truncate(kept * outputs);
-    losses.iter_mut().for_each(|losses| losses.truncate(kept - done));
-    Ok(Fitted { model: task.model(params, base, trees), losses, picks: Vec::new() })
+    scores.truncate(kept - done);
+    let related = scores.last().is_some_and(|last| judge.finds_related(&last.judged));
+    Ok(Fitted::new(task.model(params, base, trees), &scores, related))
 }
 
-/// Starts from any earlier model's trees and scores. Returns its validation loss.
-fn resume(booster: &mut Booster, local: &Local, job: &Job) -> Result<f64> {
-    let Some(earlier) = local.earlier else { return Ok(f64::INFINITY) };
+/// Starts from any earlier model's trees and scores.
+fn resume(booster: &mut Booster, local: &Local, job: &Job) -> Result<()> {
+    let Some(earlier) = local.earlier else { return Ok(()) };
     match &earlier.model.combine {
         Combine::Sum { base, link }
             if base.len() == booster.base.len() && *link == booster.loss.loss.link() =>
@@ -66,9 +74,11 @@ fn resume(booster: &mut Booster, local: &Local, job: &Job) -> Result<f64> {
     }
     booster.trees.clone_from(&earlier.model.trees);
     booster.rounds = booster.trees.len() / booster.base.len();
-    let training = (&mut booster.training, local.training);
-    for (scored, rows) in booster.validation.iter_mut().zip(local.validation).chain([training]) {
-        scored.shards.set_scores(&earlier.raw(rows.table, job)?);
+    let raw = earlier.raw(local.training.table, job)?;
+    let given = local.validation.map(|rows| earlier.raw(rows.table, job)).transpose()?;
+    booster.training.shards.set_scores(&raw);
+    for (_, rows) in &mut booster.held_out {
+        rows.shards.set_scores(given.as_ref().unwrap_or(&raw));
     }
-    Ok(booster.assess()?[1].unwrap_or(f64::INFINITY))
+    Ok(())
 }

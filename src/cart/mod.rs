@@ -14,6 +14,7 @@ mod search;
 mod summary;
 
 use std::collections::HashMap;
+use std::sync::atomic::AtomicBool;
 
 use serde::Deserialize;
 
@@ -22,7 +23,7 @@ use crate::error::{Error, Result};
 use crate::impurity::Impurity;
 use crate::job::{Job, Spares};
 use crate::lanes::power_of_two;
-use crate::learner::{Learn, Sample, Target};
+use crate::learner::{Learn, Rows, Sample, Target};
 use crate::memory::{collect, zeroed};
 use crate::model::{Schema, Tree};
 use crate::split::Objective;
@@ -81,8 +82,10 @@ struct Grown<'a> {
 pub struct Learner<'a> {
     data: &'a Ranked<'a>,
     schema: &'a Schema,
-    target: Target<'a>,
+    inputs: Rows<'a>,
     params: &'a Params,
+    /// Whether cross-validation found rows related: see [`crate::validation::Judge`].
+    pub related: AtomicBool,
     /// Targets are divided by this power of two, which is exact, so that no square overflows.
     scale: f64,
     /// Several targets, scaled, and for each row the first row that has the same ones.
@@ -98,7 +101,7 @@ impl<'a> Learner<'a> {
     pub fn new(
         data: &'a Ranked<'a>,
         schema: &'a Schema,
-        target: Target<'a>,
+        inputs @ Rows { target, .. }: Rows<'a>,
         params: &'a Params,
     ) -> Result<Self> {
         let (rows, known, largest) = match (target, schema.classes) {
@@ -132,8 +135,9 @@ impl<'a> Learner<'a> {
         Ok(Self {
             data,
             schema,
-            target,
+            inputs,
             params,
+            related: AtomicBool::new(false),
             scale,
             vectors,
             twins,
@@ -162,7 +166,7 @@ impl<'a> Learner<'a> {
         let grown = grower.grow(self.rows(sample)?)?;
         let unscale = |value| self.unscale(value);
         let (mut alphas, mut impurities) = (vec![0.0], vec![self.leaf_impurity(&grown)?]);
-        for link in grown.weakest_links()?.1 {
+        for link in grown.weakest_links(&grown.gains()?)?.1 {
             alphas.push(link.alpha);
             impurities.push(impurities[impurities.len() - 1] + link.alpha * link.leaves);
         }
@@ -174,7 +178,7 @@ impl<'a> Learner<'a> {
         let mut rows = zeroed(len + 1)?;
         let (mut next, inverse) = (0, 1.0 / self.scale);
         for (index, &count) in sample.counts.iter().enumerate() {
-            let target = match self.target {
+            let target = match self.inputs.target {
                 Target::Classes(labels) => labels[index].into(),
                 Target::Values(_) if !self.twins.is_empty() => self.twins[index].into(),
                 // Adding zero gives both zeros the same bits.
@@ -202,12 +206,10 @@ impl Learn for Learner<'_> {
         let grower = grow::Grower { learner: self, sample, spread, job, growths };
         let mut grown = grower.grow(self.rows(sample)?)?;
         let alpha = match self.params.ccp_alpha {
-            Some(alpha) => self.rescale(alpha),
-            None => cross_validation::choose_alpha(&grower, &grown)?,
+            Some(0.0) => 0.0,
+            Some(alpha) => grown.prune(self.rescale(alpha), &grown.gains()?).map(|()| alpha)?,
+            None => self.unscale(cross_validation::prune(&grower, &mut grown)?),
         };
-        if self.params.ccp_alpha.is_none_or(|alpha| alpha > 0.0) {
-            grown.prune(alpha)?;
-        }
-        Ok((self.finish(&grown, job)?, self.params.ccp_alpha.unwrap_or(self.unscale(alpha))))
+        Ok((self.finish(&grown, job)?, alpha))
     }
 }

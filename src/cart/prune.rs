@@ -5,9 +5,12 @@
 
 use std::collections::BinaryHeap;
 
-use super::Grown;
-use crate::error::Result;
-use crate::memory::zeroed;
+use super::summary::Summariser;
+use super::{Branch, Grown};
+use crate::error::{Error, Result};
+use crate::job::Job;
+use crate::lanes::log2;
+use crate::memory::{collect, zeroed};
 
 /// Splits that are cut together.
 #[derive(Clone, Copy, PartialEq)]
@@ -32,18 +35,38 @@ impl PartialOrd for Link {
 }
 
 impl Grown<'_> {
-    /// The alpha at which each split goes, if its ancestors have not; and the links in the order
-    /// in which they go.
-    pub fn weakest_links(&self) -> Result<(Vec<f64>, Vec<Link>)> {
+    /// What each split gains by the tree's own criterion.
+    pub fn gains(&self) -> Result<Vec<f64>> {
+        collect(self.branches.iter().map(|branch| branch.gain))
+    }
+
+    /// What each split of a classification tree gains in entropy.
+    pub fn information_gains(&self, job: &Job) -> Result<Vec<f64>> {
+        let mut summariser = Summariser::new(self.objective)?;
+        let mut risk = |start: u32, end: u32| {
+            job.check()?;
+            let (leaf, cover) = summariser.leaf(&self.rows[start as usize..end as usize], 1.0)?;
+            let bits = leaf.shares().map(|(_, share)| -share * log2(share.max(f64::MIN_POSITIVE)));
+            Ok::<_, Error>(cover.weight * bits.sum::<f64>())
+        };
+        let gain = |&Branch { start, middle, end, .. }: &Branch| {
+            Ok((risk(start, end)? - risk(start, middle)? - risk(middle, end)?).max(0.0))
+        };
+        self.branches.iter().map(gain).collect()
+    }
+
+    /// Given the splits' `gains`: the alpha at which each goes, if its ancestors have not; and the
+    /// links in the order in which they go.
+    pub fn weakest_links(&self, gains: &[f64]) -> Result<(Vec<f64>, Vec<Link>)> {
         let mut alphas = zeroed(self.branches.len())?;
         // The finished subtrees that await their parents, by the start of their rows.
         let mut subtrees: Vec<(u32, BinaryHeap<Link>)> = Vec::new();
-        for (branch, alpha) in self.branches.iter().zip(&mut alphas).rev() {
+        for ((branch, gain), alpha) in self.branches.iter().zip(gains).zip(&mut alphas).rev() {
             let mut links = BinaryHeap::new();
             while let Some((_, mut below)) = subtrees.pop_if(|subtree| subtree.0 < branch.end) {
                 links.append(&mut below);
             }
-            let (mut gain, mut leaves) = (branch.gain / self.weight, 1.0);
+            let (mut gain, mut leaves) = (gain / self.weight, 1.0);
             while let Some(&link) = links.peek().filter(|link| link.alpha >= gain / leaves) {
                 links.pop();
                 gain += link.alpha * link.leaves;
@@ -56,8 +79,8 @@ impl Grown<'_> {
         Ok((alphas, subtrees.pop().unwrap_or_default().1.into_sorted_vec()))
     }
 
-    pub fn prune(&mut self, alpha: f64) -> Result<()> {
-        let mut alphas = self.weakest_links()?.0.into_iter();
+    pub fn prune(&mut self, alpha: f64, gains: &[f64]) -> Result<()> {
+        let mut alphas = self.weakest_links(gains)?.0.into_iter();
         let mut cut_until = 0;
         self.branches.retain(|branch| {
             if alphas.next().is_some_and(|own| own <= alpha) {

@@ -49,7 +49,7 @@ pub struct Stage {
 
 pub fn fit(
     learner: &dyn Learn,
-    Rows { table, target, weights }: Rows,
+    Rows { table, target, weights, .. }: Rows,
     schema: &Schema,
     params: &Params,
     job: &Job,

@@ -1,11 +1,17 @@
 //! The rows and columns that a tree is given. A bootstrap is a count for each row.
 
+use std::collections::HashMap;
+
 use serde::Deserialize;
 
 use crate::error::Result;
+use crate::lanes::exp;
 use crate::learner::Sample;
 use crate::memory::{collect, zeroed};
 use crate::random::Random;
+
+/// A heavier row, which every tree would draw, is out of the bag as often as one of this weight.
+pub const HEAVY: f64 = 2.0;
 
 #[derive(Clone, Debug, Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -18,6 +24,9 @@ pub struct Sampling {
     pub bootstrap_columns: bool,
     /// Each tree weighs its sample's classes equally.
     pub balance: bool,
+    /// Each tree sets aside some of the [`HEAVY`] rows before it draws.
+    #[serde(default)]
+    pub spares_heavy_rows: bool,
 }
 
 pub struct Bagger<'a> {
@@ -25,7 +34,16 @@ pub struct Bagger<'a> {
     shape: (usize, usize),
     weights: Option<&'a [f64]>,
     labels: &'a [u32],
-    lottery: Option<Lottery>,
+    draws: Draws<'a>,
+}
+
+enum Draws<'a> {
+    Even,
+    /// Whole groups, evenly: each row's group, and how many there are.
+    Groups(Vec<u32>, usize),
+    ByWeight(Lottery),
+    /// By these weights, but each tree has a lottery of its own.
+    SparingHeavyRows(&'a [f64]),
 }
 
 /// Draws rows in proportion to weight, by Chen and Asau's indexed search. Unlike an alias table,
@@ -79,26 +97,48 @@ impl<'a> Bagger<'a> {
         sampling: &'a Sampling,
         shape: (usize, usize),
         weights: Option<&'a [f64]>,
+        groups: Option<&[u64]>,
         labels: &'a [u32],
     ) -> Result<Self> {
-        let (drawn_by, weights) =
-            if sampling.bootstrap { (weights, None) } else { (None, weights) };
-        Ok(Self {
-            sampling,
-            shape,
-            weights,
-            labels,
-            lottery: drawn_by.map(Lottery::new).transpose()?,
-        })
+        let (draws, weights) = match (groups, weights.filter(|_| sampling.bootstrap)) {
+            (Some(groups), _) => (number_groups(groups)?, weights),
+            (None, None) => (Draws::Even, weights),
+            (None, Some(own)) if sampling.spares_heavy_rows => (Draws::SparingHeavyRows(own), None),
+            (None, Some(own)) => (Draws::ByWeight(Lottery::new(own)?), None),
+        };
+        Ok(Self { sampling, shape, weights, labels, draws })
+    }
+
+    /// The draws that each row can expect, for each unit of its weight.
+    fn rate(&self) -> f64 {
+        f64::from(self.sampling.rows) / self.shape.0 as f64
     }
 
     pub fn counts(&self, seed: u64) -> Result<Vec<u32>> {
-        let Sampling { rows, bootstrap, .. } = *self.sampling;
+        let (rows, bootstrap) = (self.sampling.rows as usize, self.sampling.bootstrap);
         let mut random = Random::new(seed, 0);
-        match &self.lottery {
-            Some(lottery) => lottery.counts(rows as usize, || random.unit()),
-            None => draw(self.shape.0, rows as usize, bootstrap, random),
+        match self.draws {
+            Draws::Even => draw(self.shape.0, rows, bootstrap, random),
+            Draws::Groups(ref groups, count) => {
+                let draws = ((count as f64 * self.rate()).round() as usize).max(1);
+                let counts = draw(count, draws, bootstrap, random)?;
+                collect(groups.iter().map(|&group| counts[group as usize]))
+            }
+            Draws::ByWeight(ref lottery) => lottery.counts(rows, || random.unit()),
+            Draws::SparingHeavyRows(weights) => {
+                let chance = |weight: f64| exp(-HEAVY * self.rate()) - exp(-weight * self.rate());
+                let mut is_spared = |weight: f64| weight > HEAVY && random.unit() < chance(weight);
+                let own =
+                    collect(weights.iter().map(|&own| if is_spared(own) { 0.0 } else { own }))?;
+                Lottery::new(&own)?.counts(rows, || random.unit())
+            }
         }
+    }
+
+    /// Factors that make up for how much less often some rows are out of the bag than others.
+    pub fn out_of_bag_factors(&self) -> Result<Option<Vec<f64>>> {
+        let Draws::SparingHeavyRows(weights) = self.draws else { return Ok(None) };
+        collect(weights.iter().map(|weight| exp(weight.min(HEAVY) * self.rate()))).map(Some)
     }
 
     pub fn columns(&self, seed: u64) -> Result<Vec<u32>> {
@@ -126,6 +166,17 @@ impl<'a> Bagger<'a> {
         let labels = self.labels.iter().enumerate();
         collect(labels.map(|(row, &label)| weight(row) * even / totals[label as usize]))
     }
+}
+
+/// Numbers groups in order of appearance, so that their names do not matter.
+fn number_groups(groups: &[u64]) -> Result<Draws<'static>> {
+    let (mut numbers, mut each) = (HashMap::new(), zeroed(groups.len())?);
+    for (group, own) in groups.iter().zip(&mut each) {
+        numbers.try_reserve(1)?;
+        let next = numbers.len() as u32;
+        *own = *numbers.entry(group).or_insert(next);
+    }
+    Ok(Draws::Groups(each, numbers.len()))
 }
 
 /// How often each of `len` items comes up in `draws` even draws.

@@ -13,7 +13,7 @@ use crate::random::Random;
 /// column is shuffled among them. The error is the share of wrong classes, or the squared error.
 pub fn out_of_bag(
     model: &Model,
-    Rows { table, target, weights }: Rows,
+    Rows { table, target, weights, .. }: Rows,
     bagger: &Bagger,
     seeds: &[u64],
     job: &Job,
@@ -28,7 +28,10 @@ pub fn out_of_bag(
         }
         Target::Classes(labels) => f64::from(leaf.favourite() != labels[row] as usize),
     };
-    let weight = |row: usize| weights.map_or(1.0, |weights| weights[row]);
+    let factors = bagger.out_of_bag_factors()?;
+    let weight = |row: usize| {
+        weights.map_or(1.0, |weights| weights[row]) * factors.as_ref().map_or(1.0, |own| own[row])
+    };
     let trees = job.map(model.trees.iter().zip(seeds), |(tree, &seed)| {
         let counts = bagger.counts(seed)?;
         let unseen: Vec<_> = (0..counts.len()).filter(|&row| counts[row] == 0).collect();

@@ -5,4 +5,4 @@ mod bag;
 pub mod bagging;
 pub mod importance;
 
-pub use bag::{Bagger, Sampling};
+pub use bag::{Bagger, HEAVY, Sampling};

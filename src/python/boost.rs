@@ -11,21 +11,23 @@ use super::parse;
 use super::table::{BorrowedRows, Given};
 use crate::boost::{self, CustomLoss, Local, Method, Task};
 use crate::model::Schema;
+use crate::validation::Request;
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Plan {
     pub schema: Schema,
     pub method: Method,
+    pub hold_out: Option<Request>,
     n_jobs: Option<isize>,
 }
 
 /// See [`boost::Fitted`].
-pub type Fitted = (Model, [Vec<f64>; 2], Vec<(usize, f64, usize, f64)>);
+pub type Fitted = (Model, [Vec<f64>; 2], Vec<(usize, f64, usize, f64)>, bool);
 
-pub fn hand_over(boost::Fitted { model, losses, picks }: boost::Fitted) -> Fitted {
+pub fn hand_over(boost::Fitted { model, losses, picks, related }: boost::Fitted) -> Fitted {
     let picks = picks.iter().map(|pick| (pick.shape, pick.weight, pick.rounds, pick.learning_rate));
-    (Model(model.into()), losses, picks.collect())
+    (Model(model.into()), losses, picks.collect(), related)
 }
 
 #[pyfunction]
@@ -38,7 +40,7 @@ pub fn boost_gradients(
     earlier: Option<&Model>,
     progress: Option<Py<PyAny>>,
 ) -> PyResult<Fitted> {
-    let Plan { schema, method, n_jobs } = &parse(plan)?;
+    let Plan { schema, method, hold_out, n_jobs } = &parse(plan)?;
     let (training, validation) = (
         BorrowedRows::new(py, &training)?,
         validation.map(|given| BorrowedRows::new(py, &given)).transpose()?,
@@ -65,6 +67,7 @@ pub fn boost_gradients(
             .next()
             .map(|(own, table)| own.rows(table))
             .transpose()?,
+        hold_out: *hold_out,
         earlier: earlier.map(|earlier| &earlier.0),
     };
     // Threads meet at every split, so each tree must be worth sharing. With a tree for each class

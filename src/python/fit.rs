@@ -1,6 +1,7 @@
 //! Trees, bagging and AdaBoost, from Python.
 
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use numpy::prelude::*;
 use numpy::{PyArray1, PyReadonlyArray1};
@@ -16,7 +17,7 @@ use crate::ensemble::{Bagger, Sampling, adaboost, bagging, importance};
 use crate::error::{Error, Result};
 use crate::impurity::Impurity;
 use crate::job::Job;
-use crate::learner::{Learn, Rows, Target};
+use crate::learner::{Learn, Rows};
 use crate::model::{self, Combine, Schema, Tree};
 use crate::{cart, quinlan};
 
@@ -43,6 +44,7 @@ struct Plan {
 pub struct Training {
     rows: Given,
     plan: Plan,
+    related: AtomicBool,
 }
 
 impl Training {
@@ -55,8 +57,8 @@ impl Training {
     ) -> PyResult<T> {
         let borrowed = BorrowedRows::new(py, &self.rows)?;
         let table = &borrowed.table()?;
-        let inputs @ Rows { target, weights, .. } = borrowed.rows(table)?;
-        let labels = if let Target::Classes(labels) = target { labels } else { &[] };
+        let inputs @ Rows { weights, groups, .. } = borrowed.rows(table)?;
+        let labels = inputs.labels().unwrap_or_default();
         let (rows, columns) = table.shape();
         let asked = match &self.plan.learner {
             Learner::Cart(tree, _) => tree.max_features,
@@ -65,7 +67,7 @@ impl Training {
         let per_row = columns + 10 * trees.saturating_mul(asked + 2);
         let call = Call { n_jobs: self.plan.n_jobs, steps: rows as f64 * per_row as f64, progress };
         call.run(py, |job| {
-            let bagger = &Bagger::new(&self.plan.sampling, table.shape(), weights, labels)?;
+            let bagger = &Bagger::new(&self.plan.sampling, table.shape(), weights, groups, labels)?;
             work(inputs, bagger, job)
         })
     }
@@ -91,7 +93,10 @@ impl Training {
         let exact = if tree.random_splits { Numbers::Unread } else { Numbers::Ranks };
         let data =
             Ranked::new(inputs.table, schema, max_bins.map_or(exact, Numbers::Bins), false, job)?;
-        work(&cart::Learner::new(&data, schema, inputs.target, tree)?)
+        let learner = cart::Learner::new(&data, schema, inputs, tree)?;
+        let result = work(&learner)?;
+        self.related.fetch_or(learner.related.load(Relaxed), Relaxed);
+        Ok(result)
     }
 
     fn quinlan<T>(
@@ -124,7 +129,12 @@ impl Training {
 impl Training {
     #[new]
     fn new(rows: Given, plan: &str) -> PyResult<Self> {
-        Ok(Self { rows, plan: parse(plan)? })
+        Ok(Self { rows, plan: parse(plan)?, related: AtomicBool::new(false) })
+    }
+
+    /// Whether cross-validation found the rows related, for any tree so far.
+    fn found_related(&self) -> bool {
+        self.related.load(Relaxed)
     }
 
     /// The trees of `earlier` and one more for each seed, and the new trees' `ccp_alpha`.
@@ -204,11 +214,13 @@ pub fn draw_sample<'py>(
     sampling: &str,
     shape: (usize, usize),
     weights: Option<PyReadonlyArray1<f64>>,
+    groups: Option<PyReadonlyArray1<u64>>,
     seed: u64,
 ) -> PyResult<[Bound<'py, PyArray1<u32>>; 2]> {
     let sampling = parse(sampling)?;
     let weights = weights.as_ref().map(|weights| weights.as_slice()).transpose()?;
-    let bagger = Bagger::new(&sampling, shape, weights, &[])?;
+    let groups = groups.as_ref().map(|groups| groups.as_slice()).transpose()?;
+    let bagger = Bagger::new(&sampling, shape, weights, groups, &[])?;
     Ok([bagger.counts(seed)?, bagger.columns(seed)?].map(|drawn| drawn.into_pyarray(py)))
 }
 
@@ -227,7 +239,7 @@ pub fn permute<'py>(
     let rows = borrowed.rows(table)?;
     let rises =
         Call::quiet(n_jobs, 100.0 * (table.shape().0 * seeds.len()) as f64).run(py, |job| {
-            let bagger = Bagger::new(&sampling, table.shape(), rows.weights, &[])?;
+            let bagger = Bagger::new(&sampling, table.shape(), rows.weights, rows.groups, &[])?;
             importance::out_of_bag(&model.0.model, rows, &bagger, &seeds, job)
         })?;
     Ok(rises.into_pyarray(py))

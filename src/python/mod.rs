@@ -60,15 +60,21 @@ mod _core {
     use super::{
         boost::boost_gradients, fit::Training, fit::draw_sample, fit::permute, gain_and_split,
         impurity, model::Model, remote::Binning, remote::Holder, remote::agree_bins,
-        remote::boost_away, remote::census, remote::serve, variance_reduction,
+        remote::answer_for_folds, remote::boost_away, remote::census, remote::plan_folds,
+        remote::serve, variance_reduction,
     };
 
     #[pymodule_export]
     const VERSION: &str = env!("CARGO_PKG_VERSION");
 
+    #[pymodule_export]
+    const HEAVY_WEIGHT: f64 = crate::ensemble::HEAVY;
+
     #[pymodule_init]
     fn start(_module: &super::Bound<super::PyModule>) -> super::PyResult<()> {
         crate::memory::Cushioned::restore();
+        // Later, a fork could catch another thread holding its lock.
+        std::sync::LazyLock::force(&crate::lanes::LEVEL);
         Ok(())
     }
 }

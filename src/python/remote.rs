@@ -15,6 +15,7 @@ use super::table::{Borrowed, BorrowedRows, Given};
 use crate::boost::census::{Budget, Census};
 use crate::boost::{self, binning, remote};
 use crate::data::sort::Sorter;
+use crate::validation::{self, Folds, Question};
 
 /// Some columns' censuses, in a table whose `first` row is that of `rows`. With `max_bins`, only
 /// the rows that are sampled for bin edges count.
@@ -63,6 +64,49 @@ pub fn agree_bins(py: Python, plan: &str, rows: usize, count: Py<PyAny>) -> PyRe
     Binning::new(remote::encode(Vec::new(), &relay.settle(bins)?)?, rows)
 }
 
+/// A partition's answer to a question of [`plan_folds`]. Its rows start at row `first`.
+#[pyfunction]
+pub fn answer_for_folds(
+    py: Python,
+    question: &[u8],
+    rows: Given,
+    first: usize,
+) -> PyResult<Vec<u8>> {
+    let borrowed = BorrowedRows::new(py, &rows)?;
+    let table = &borrowed.table()?;
+    let rows = borrowed.rows(table)?;
+    Call::quiet(Some(1), 0.0).run(py, |job| {
+        let answer = validation::answer(&remote::take(&mut &*question)?, &rows, first, job)?;
+        remote::encode(Vec::new(), &answer)
+    })
+}
+
+/// Each partition's plan for holding rows out, and [`Folds::names_subjects`]. `ask` takes a
+/// question, and returns every partition's answer in order.
+#[pyfunction]
+pub fn plan_folds(
+    py: Python,
+    plan: &str,
+    rows: usize,
+    grouped: bool,
+    ask: Py<PyAny>,
+) -> PyResult<Option<(Vec<Vec<u8>>, bool)>> {
+    let (Plan { schema, hold_out, .. }, relay) = (&parse(plan)?, Relay::default());
+    let Some(request) = hold_out else { return Ok(None) };
+    let ask = |question: &Question| {
+        let question = remote::encode(Vec::new(), question)?;
+        let answers: Vec<PyBackedBytes> =
+            relay.call(|py| ask.call1(py, (question,))?.extract(py))?;
+        answers.iter().map(|answer| remote::take(&mut &answer[..])).collect()
+    };
+    relay.settle(Call::quiet(Some(1), 0.0).run(py, |job| {
+        let Folds { each, names_subjects } =
+            validation::plan(request, schema, rows, grouped, ask, job)?;
+        let plans = each.iter().map(|plan| remote::encode(Vec::new(), plan));
+        Ok(Some((plans.collect::<Result<_, _>>()?, names_subjects)))
+    }))
+}
+
 /// The bins that all partitions share. It can be pickled.
 #[pyclass(frozen, module = "treers._core")]
 pub struct Binning {
@@ -89,7 +133,7 @@ pub struct Holder(remote::Holder);
 
 #[pymethods]
 impl Holder {
-    /// `place` is the rows' set and the number of their first.
+    /// `place` is the rows' set and the number of their first. `folds` is from [`plan_folds`].
     #[new]
     fn new(
         py: Python,
@@ -97,13 +141,25 @@ impl Holder {
         binning: &Binning,
         rows: Given,
         place: (usize, usize),
+        folds: Option<&[u8]>,
     ) -> PyResult<Self> {
         let (outputs, borrowed) =
             (parse::<Plan>(plan)?.method.params().loss.outputs(), BorrowedRows::new(py, &rows)?);
         let table = &borrowed.table()?;
         let (rows, binning) = (borrowed.rows(table)?, binning.shared.clone());
         Call::quiet(Some(1), 0.0)
-            .run(py, |job| remote::Holder::new(&rows, place, binning, outputs, job))
+            .run(py, |job| {
+                let plan = folds.map(|mut bytes| remote::take::<validation::Plan>(&mut bytes));
+                let places = plan.map(|plan| plan?.places(&rows, place.1, job)).transpose()?;
+                remote::Holder::new(
+                    &rows,
+                    &places.unwrap_or_default(),
+                    place,
+                    binning,
+                    outputs,
+                    job,
+                )
+            })
             .map(Self)
     }
 }
@@ -134,10 +190,12 @@ pub fn boost_away(
     plan: &str,
     binning: &Binning,
     sets: Vec<(usize, bool)>,
+    names_subjects: bool,
     exchange: Py<PyAny>,
     progress: Option<Py<PyAny>>,
 ) -> PyResult<Fitted> {
-    let (Plan { schema, method, .. }, relay) = (&parse(plan)?, Relay::default());
+    let (Plan { schema, method, hold_out, .. }, relay) = (&parse(plan)?, Relay::default());
+    let held_out = hold_out.map(|request| (request.folds, names_subjects));
     let binning = &*binning.shared;
     let exchange = |message: &[u8], hear: &mut dyn FnMut(&[u8])| {
         relay.call(|py| {
@@ -148,7 +206,7 @@ pub fn boost_away(
     };
     // On the calling thread, Ctrl-C reaches a wait for the workers.
     let call = Call { n_jobs: Some(1), steps: 0.0, progress: progress.as_ref() };
-    let fitted =
-        call.run(py, |job| boost::fit_away(schema, method, binning, &sets, &exchange, job));
+    let fitted = call
+        .run(py, |job| boost::fit_away(schema, method, binning, &sets, held_out, &exchange, job));
     relay.settle(fitted).map(hand_over)
 }

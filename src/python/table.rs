@@ -79,9 +79,9 @@ impl<'py> Borrowed<'py> {
     }
 }
 
-/// A table, its classes or values, and its weights.
+/// A table, its classes or values, its weights and its groups.
 #[derive(FromPyObject)]
-pub struct Given(Py<PyAny>, Py<PyAny>, Option<Py<PyAny>>);
+pub struct Given(Py<PyAny>, Py<PyAny>, Option<Py<PyAny>>, Option<Py<PyAny>>);
 
 enum Targets<'py> {
     Classes(Vector<'py, u32>),
@@ -92,16 +92,18 @@ pub struct BorrowedRows<'py> {
     table: Borrowed<'py>,
     target: Targets<'py>,
     weights: Option<Vector<'py, f64>>,
+    groups: Option<Vector<'py, u64>>,
 }
 
 impl<'py> BorrowedRows<'py> {
-    pub fn new(py: Python<'py>, Given(table, target, weights): &Given) -> PyResult<Self> {
+    pub fn new(py: Python<'py>, Given(table, target, weights, groups): &Given) -> PyResult<Self> {
         let target = match target.bind(py).cast::<PyArray1<u32>>() {
             Ok(labels) => Targets::Classes(labels.try_readonly()?),
             Err(_) => Targets::Values(target.bind(py).extract()?),
         };
         let weights = weights.as_ref().map(|weights| weights.bind(py).extract()).transpose()?;
-        Ok(Self { table: Borrowed::new(table.bind(py))?, target, weights })
+        let groups = groups.as_ref().map(|groups| groups.bind(py).extract()).transpose()?;
+        Ok(Self { table: Borrowed::new(table.bind(py))?, target, weights, groups })
     }
 
     pub fn table(&self) -> PyResult<Table<'_>> {
@@ -115,6 +117,7 @@ impl<'py> BorrowedRows<'py> {
             Targets::Values(values) => Target::Values(values.as_slice()?),
         };
         let weights = self.weights.as_ref().map(|weights| weights.as_slice()).transpose()?;
-        Ok(Rows { table, target, weights })
+        let groups = self.groups.as_ref().map(|groups| groups.as_slice()).transpose()?;
+        Ok(Rows { table, target, weights, groups })
     }
 }

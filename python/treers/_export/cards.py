@@ -78,14 +78,15 @@ def cards(
         # The root's test alone is too wide, so its lightest branches share a card.
         weights = tree.weighted_n_node_samples
         rest = sorted(found[1:], key=lambda card: -weights[card.node])[most_leaves - 1 :]
-        hidden, weight = {card.node for card in rest}, sum(weights[card.node] for card in rest)
+        hidden = {card.node for card in rest}
+        weight = sum(reading.cover(tree, card.node)[0] for card in rest)
         more = Card(
             rest[0].node,
             0,
             1,
             [f"{len(rest)} more branches"],
             "",
-            reading.size(weight),
+            reading.size(tree, weight),
             [],
             True,
             "#ffffff",

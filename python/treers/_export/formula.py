@@ -153,7 +153,7 @@ class _Writer:
         return Formula(lambda: self._best(shares, self.labels), lambda: shares)
 
     def rule_votes(self) -> Formula:
-        ballots = [ballot(self.language, each) for each in self.settings]
+        ballots = [ballot(self.language, each, len(self.settings) == 1) for each in self.settings]
         if len(ballots) > 1:
             return self._count([self._vote(choice, high) for choice, high, _ in ballots])
         choice, high, low = ballots[0]

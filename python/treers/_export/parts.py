@@ -8,6 +8,7 @@ from .._tree import Tree
 from .._values import Floats
 from .conditions import Condition
 from .language import Language
+from .reading import class_shares
 
 # SQLite's parser takes about this much nesting. Deeper blends are partly multiplied out.
 _MOST_BRACKETS = 10
@@ -77,12 +78,16 @@ def claims(language: Language, rules: list[dict[str, Any]]) -> dict[int, str]:
     return between(0, len(rules))
 
 
-def ballot(language: Language, rule_set: dict[str, Any]) -> tuple[str, list[str], list[str]]:
+def ballot(
+    language: Language, rule_set: dict[str, Any], alone: bool
+) -> tuple[str, list[str], list[str]]:
     """The number of a rule set's class, and each class's confidence if it wins and if it loses."""
     rules, number = sorted(rule_set["rules"], key=lambda rule: rule["weight"]), language.number
     covers = [_cover(language, rule) for rule in rules]
     fired, totals, high, low = language.bind(language.total(covers)), [], [], []
-    for at in range(len(language.reading.classes)):
+    classes, uncovered = len(language.reading.classes), rule_set.get("uncovered")
+    otherwise = class_shares(uncovered, classes) if uncovered and alone else [0.5] * classes
+    for at in range(classes):
         pairs = zip(covers, rules, strict=True)
         own = [(cover, rule["confidence"]) for cover, rule in pairs if rule["class"] == at]
         votes = language.total(f"{cover} * {round(1000 * vote)}" for cover, vote in own)
@@ -92,10 +97,14 @@ def ballot(language: Language, rule_set: dict[str, Any]) -> tuple[str, list[str]
         )
         figures = [f"{totals[at]} / ({number(1000)} * {fired})", specific]
         high.append(
-            language.first([(f"{fired} > 0", language.extreme(figures, True))], number(0.5))
+            language.first(
+                [(f"{fired} > 0", language.extreme(figures, True))], number(otherwise[at])
+            )
         )
         low.append(
-            language.first([(f"{fired} > 0", language.extreme(figures, False))], number(0.5))
+            language.first(
+                [(f"{fired} > 0", language.extreme(figures, False))], number(otherwise[at])
+            )
         )
     order = language.reading.tie_order(rule_set["default"])
     return language.bind(language.best([totals[at] for at in order], [*map(str, order)])), high, low

@@ -51,6 +51,8 @@ class Reading:
         ((self.way, self.settings),) = (
             {combine: {}} if isinstance(combine, str) else combine
         ).items()
+        if self.way == "rule_votes":
+            self.settings = [*map(_set_uncovered_apart, self.settings)]
 
     def column(self, at: int) -> Column:
         if (at := int(at)) not in self._columns:
@@ -177,20 +179,56 @@ class Reading:
             return figures(value, "+" if self.way == "sum" else "")
         return self.classes[self.decide(value)]
 
-    def size(self, weight: float) -> str:
-        if self.schema.weighted or self.way in ("samme", "median"):
+    def counts_rows(self, index: int) -> bool:
+        """Whether the weights in a tree or a set of rules are numbers of rows."""
+        later_trial = index > 0 and self.way in ("confidence", "rule_votes")
+        by_class = self.schema.class_weights is not None and not self.classifies
+        return not (
+            self.schema.weighted or by_class or later_trial or self.way in ("samme", "median")
+        )
+
+    def without_class_weights(self, weight: float, shares: Floats) -> tuple[float, Floats]:
+        """Return what some rows' weight and class shares would be without `class_weight`."""
+        if self.schema.class_weights is None or not self.classifies:
+            return weight, shares
+        factors = np.array(self.schema.class_weights)
+        own = np.divide(shares, factors, out=np.zeros(len(factors)), where=factors > 0)
+        # Rounding the last digits leaves a number of rows whole.
+        return float(f"{weight * own.sum():.12g}"), own / own.sum()
+
+    def cover(self, tree: Tree, node: int) -> tuple[float, Floats]:
+        """Return a node's training rows or their weight, and their class shares or values."""
+        weight = float(tree.weighted_n_node_samples[node])
+        return self.without_class_weights(weight, tree.value[node])
+
+    def size(self, tree: Tree, weight: float) -> str:
+        if not self.counts_rows(tree._index):
             return f"weight {amount(weight)}"
         return amount(weight) + (" row" if weight == 1 else " rows")
 
     def support(self, tree: Tree, node: int) -> str:
         """Say how much training weight a node has, and how much of that is of its class."""
-        weight, shares = tree.weighted_n_node_samples[node], tree.value[node]
-        rows = self.size(weight)
-        return (
-            f"{percent(shares[self.decide(shares)])} of {rows}"
-            if self.classifies and weight
-            else rows
-        )
+        weight, shares = self.cover(tree, node)
+        rows = self.size(tree, weight)
+        if not (self.classifies and weight):
+            return rows
+        return f"{percent(shares[self.decide(tree.value[node])])} of {rows}"
+
+
+def _set_uncovered_apart(rule_set: dict[str, Any]) -> dict[str, Any]:
+    """Move the rule with no conditions and no vote, which has the rows that no other covers."""
+    *rules, last = rule_set["rules"] or [None]
+    if last is None or last["conditions"] or last["confidence"]:
+        return rule_set
+    return rule_set | {"rules": rules, "uncovered": last}
+
+
+def class_shares(rule: dict[str, Any], classes: int) -> Floats:
+    """Each class's share of the rows that a rule covers."""
+    shares = np.zeros(classes)
+    for each in rule["shares"]:
+        shares[each["class"]] = each["share"]
+    return shares
 
 
 def amount(weight: float) -> str:

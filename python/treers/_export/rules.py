@@ -4,17 +4,20 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
+
 from .._tree import Tree
 from .conditions import Condition, figures, merged, plain
-from .reading import Reading, amount, checked
+from .reading import Reading, amount, checked, class_shares
 
 
 @dataclass(frozen=True)
 class Rule:
     """Conditions, and the class or value that they imply.
 
-    `cover` is the training weight that meets them. For a class, `confidence` is its share of that
-    (in C5.0's rules, their vote), and `lift` is that over its share of all rows.
+    `cover` is the number of training rows that meet them or, if `weighted`, their weight. For a
+    class, `confidence` is its share of that, and `lift` is that over its share of all rows. None of
+    these counts `class_weight`. Without that, the confidence of a C5.0 rule is its vote.
 
     >>> from treers import DecisionTreeClassifier, export_rules
     >>> rule = export_rules(DecisionTreeClassifier().fit([[1], [2]], ["low", "high"]))[0]
@@ -27,13 +30,14 @@ class Rule:
     cover: float
     confidence: float | None = None
     lift: float | None = None
+    weighted: bool = False
 
     def __repr__(self) -> str:
         tests = [str(condition) for condition in self.conditions]
         tests = [
             f"({test})" if test.endswith(" or missing") and tests[1:] else test for test in tests
         ]
-        facts = f"cover {amount(self.cover)}"
+        facts = f"{'weight' if self.weighted else 'cover'} {amount(self.cover)}"
         if self.confidence is None:
             outcome = figures(self.outcome)
         else:
@@ -90,10 +94,14 @@ def export_rules(
     outcomes = reading.plain_labels if class_names is None else list(class_names)
     if not (sets := reading.rule_sets):
         return Rules(_leaves(reading, reading.tree(tree), outcomes))
-    chosen, rules = sets[checked(tree, len(sets))], Rules()
+    index, rules = checked(tree, len(sets)), Rules()
+    chosen, weighted = sets[index], not reading.counts_rows(index)
+    prior = reading.without_class_weights(1, np.array(chosen["prior"]))[1]
     for rule in chosen["rules"]:
-        at, confidence = rule["class"], rule["confidence"]
-        facts = rule["weight"], confidence, confidence / chosen["prior"][at]
+        at, shares = rule["class"], class_shares(rule, len(prior))
+        cover, shares = reading.without_class_weights(rule["weight"], shares)
+        confidence = float(shares[at] if reading.schema.class_weights else rule["confidence"])
+        facts = cover, confidence, float(confidence / prior[at]), weighted
         rules.append(Rule(merged(reading.conditions(rule)), outcomes[at], *facts))
     rules.ordered = reading.way == "rule_list"
     rules.default = None if rules.ordered else outcomes[chosen["default"]]
@@ -103,21 +111,17 @@ def export_rules(
 def _leaves(reading: Reading, tree: Tree, outcomes: list[Any]) -> Iterator[Rule]:
     # The merged conditions down to each depth.
     path: list[tuple[Condition, ...]] = [()]
+    prior, weighted = reading.cover(tree, 0)[1], not reading.counts_rows(tree._index)
     for node, _, depth, condition, _ in reading.walk(tree):
         if condition is not None:
             path[depth:] = [merged([*path[depth - 1], condition])]
         if tree.n_children[node]:
             continue
-        value, cover = tree.value[node], float(tree.weighted_n_node_samples[node])
+        cover, value = reading.cover(tree, node)
         if reading.classifies:
-            at = reading.decide(value)
-            yield Rule(
-                path[depth],
-                outcomes[at],
-                cover,
-                float(value[at]),
-                float(value[at] / tree.value[0, at]),
-            )
+            at = reading.decide(tree.value[node])
+            lift = float(value[at] / prior[at])
+            yield Rule(path[depth], outcomes[at], cover, float(value[at]), lift, weighted)
         else:
             outcome = tuple(value.tolist()) if reading.targets > 1 else float(value[0])
-            yield Rule(path[depth], outcome, cover)
+            yield Rule(path[depth], outcome, cover, weighted=weighted)

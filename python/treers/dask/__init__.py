@@ -29,13 +29,14 @@ def fit[E: Estimator](
     client: Any = None,
     *,
     sample_weight: Any = None,
+    groups: Any = None,
     X_val: Any = None,
     y_val: Any = None,
     sample_weight_val: Any = None,
 ) -> E:
     """Fit gradient boosting, a forest or bagging on a cluster, and return that estimator.
 
-    `y` and any weights are partitioned as `X` is. `client` is by default the current one.
+    `y` and any weights or groups are partitioned as `X` is. `client` is by default the current one.
 
     >>> import dask.array as da, distributed, treers.dask
     >>> X = da.arange(40, chunks=10)[:, None]
@@ -54,7 +55,7 @@ def fit[E: Estimator](
     if estimator.warm_start and estimator.__sklearn_is_fitted__():
         raise ValueError("treers.dask.fit cannot go on from an earlier fit: set warm_start=False")
     check_validation(X_val, y_val, sample_weight_val)
-    given = {"": Partition(X, y, sample_weight)}
+    given = {"": Partition(X, y, sample_weight, groups)}
     if X_val is not None:
         if not isinstance(estimator, GradientBoosting):
             raise ValueError(f"{type(estimator).__name__} takes no X_val")

@@ -11,6 +11,7 @@ from sklearn.base import clone
 from .._core import Model
 from .._ensemble import Ensemble
 from .._estimator import from_bytes
+from .._groups import warn_if_related
 from .._parameters import draw_seed
 from ._cluster import Lease, gather, results
 from ._partitions import Partition
@@ -20,11 +21,12 @@ _COPIES = 4
 
 
 class Share(NamedTuple):
-    """One worker's trees, and the fingerprint of the rows that they grew on."""
+    """One worker's trees, the fingerprint of their rows, and whether those proved related."""
 
     model: bytes
     alphas: list[float]
     fingerprint: int
+    related: bool
 
 
 def fit(estimator: Ensemble, parts: list[Partition], lease: Lease) -> None:
@@ -49,7 +51,10 @@ def fit(estimator: Ensemble, parts: list[Partition], lease: Lease) -> None:
         client.submit(_grow, settled, table, own[0], own[-1] + 1, workers=[address], **options)
         for own, address in zip(shares, present, strict=False)
     ]
-    (saved,) = results(client, [client.submit(_finish, settled, table, *grown, pure=False)])
+    ((saved, related),) = results(
+        client, [client.submit(_finish, settled, table, *grown, pure=False)]
+    )
+    warn_if_related(related)
     estimator._adopt(from_bytes(saved)._fitted)
 
 
@@ -75,10 +80,11 @@ def _join(parts: list[Any]) -> Any:
 def _grow(estimator: Ensemble, table: list[Any], start: int, stop: int) -> Share:
     prepared = estimator._prepare(*table)
     model, alphas = prepared.training.grow(prepared.seeds[start:stop], None, None)
-    return Share(model.to_bytes([], estimator.n_jobs), alphas, prepared.data.fingerprint())
+    fingerprint, related = prepared.data.fingerprint(), prepared.training.found_related()
+    return Share(model.to_bytes([], estimator.n_jobs), alphas, fingerprint, related)
 
 
-def _finish(estimator: Ensemble, table: list[Any], *shares: Share) -> bytes:
+def _finish(estimator: Ensemble, table: list[Any], *shares: Share) -> tuple[bytes, bool]:
     estimator = clone(estimator)
     prepared = estimator._prepare(*table)
     # A table that was lost with its worker is made again, perhaps in another order.
@@ -86,4 +92,5 @@ def _finish(estimator: Ensemble, table: list[Any], *shares: Share) -> bytes:
         raise ValueError("the rows changed when Dask made them again: persist or save the table")
     first, *others = (Model.from_bytes(share.model)[0] for share in shares)
     alphas = [alpha for share in shares for alpha in share.alphas]
-    return estimator._finish(prepared, first.joined(others), alphas)._to_bytes()
+    saved = estimator._finish(prepared, first.joined(others), alphas)._to_bytes()
+    return saved, any(share.related for share in shares)

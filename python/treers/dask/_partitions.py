@@ -25,6 +25,7 @@ class Partition(NamedTuple):
     X: Any
     y: Any
     sample_weight: Any
+    groups: Any = None
 
 
 def partitions(client: Any, whole: Partition, suffix: str) -> list[Partition]:

@@ -15,7 +15,14 @@ from .._dataset import Aim, Dataset, read_target
 from .._indexes import is_shuffled
 from .._saved_index import Labels
 from .._schema import PLAIN, Categories, Feature, Schema, Survey, column_label, survey
-from .._target import exact_sum, read_labels, relative, warn_if_mostly_distinct, weigh_classes
+from .._target import (
+    class_totals,
+    exact_sum,
+    read_labels,
+    relative,
+    warn_if_mostly_distinct,
+    weigh_classes,
+)
 from .._values import DATE, EMPTY, ZONED_DATE, Array, Floats
 from ._cluster import gather, opaque
 from ._partitions import Partition
@@ -46,17 +53,17 @@ class Reader:
     mean: float = 1.0
     schema: Schema = field(init=False)
 
-    def targets(self, y: Any, weights: Any) -> Dataset | None:
+    def targets(self, y: Any, weights: Any, groups: Any = None) -> Dataset | None:
         """Read the rows of positive weight, if there are any."""
         if not len(y) or (weights is not None and not np.any(np.asarray(weights) != 0)):
             return None
-        return read_target(len(y), y, weights, self.aim, self.suffix)
+        return read_target(len(y), y, weights, self.aim, self.suffix, groups)
 
-    def weighed(self, X: Any, y: Any, weights: Any) -> tuple[Dataset, Container]:
+    def weighed(self, X: Any, y: Any, weights: Any, groups: Any) -> tuple[Dataset, Container]:
         container = open_container(X)
         if hasattr(X, "iloc") and hasattr(y, "iloc") and is_shuffled(X.index, y.index):
             raise ValueError("a partition of y has its rows in another order than that of X")
-        data = read_target(container.shape[0], y, weights, self.aim, self.suffix)
+        data = read_target(container.shape[0], y, weights, self.aim, self.suffix, groups)
         data = data.recode(self.classes, "y_val has classes that y lacks").weigh(
             self.factors, self.heaviest
         )
@@ -90,9 +97,9 @@ class Rows(NamedTuple):
     any_nonzero: bool
 
 
-def _summarise_targets(reader: Reader, number: int, y: Any, weights: Any) -> Targets | None:
+def _summarise_targets(reader: Reader, number: int, *arguments: Any) -> Targets | None:
     try:
-        if (data := reader.targets(y, weights)) is None:
+        if (data := reader.targets(*arguments)) is None:
             return None
         reader.check(data)
     except ValueError as error:
@@ -105,6 +112,13 @@ def _summarise_targets(reader: Reader, number: int, y: Any, weights: Any) -> Tar
         np.minimum.at(lightest, labels, data.weights)
         np.maximum.at(heaviest, labels, data.weights)
     return Targets(data.classes, counts, lightest, heaviest, bool(data.target.any()))
+
+
+def _class_totals(settings: tuple[Reader, bool], y: Any, weights: Any) -> list[int]:
+    reader, weighted = settings
+    data = read_target(len(y), y, weights, reader.aim, "").recode(reader.classes, "y changed")
+    shares = data.weights / reader.heaviest if weighted and data.weights is not None else None
+    return class_totals(data.target, shares, 0 if data.classes is None else len(data.classes))
 
 
 def _summarise_table(
@@ -144,10 +158,16 @@ def read(client: Any, estimator: Any, parts: list[Partition], training: Reader |
             data.classes,
             training.factors if training else None,
         )
-        if estimator.class_weight and not training:
-            reader.factors = weigh_classes(estimator.class_weight, labels, classes, summary.counts)
 
     reader.heaviest, ranges = summary.heaviest.max(), np.array([summary.lightest, summary.heaviest])
+
+    def class_weights() -> list[int]:
+        settings = opaque((reader, bool(np.ptp(ranges))))
+        tasks = [dask.delayed(_class_totals)(settings, *part[1:3]) for part, _ in found]
+        return [sum(each) for each in zip(*gather(client, tasks), strict=True)]
+
+    if reader.classes is not None and estimator.class_weight and not training:
+        reader.factors = weigh_classes(estimator.class_weight, reader.classes, class_weights)
     if reader.factors is not None:
         ranges = reader.factors[labels] * (ranges / reader.heaviest)
     if not (kept := ranges[1] > 0).any():

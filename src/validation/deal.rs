@@ -1,0 +1,255 @@
+//! Dealing rows into folds, so that each fold holds its share of every class.
+//!
+//! Rows that must stay together (a group, a run, a row and its copies) are one *unit*. Other rows
+//! are dealt in turn by their number within their class. Every class keeps a row in training.
+
+use std::cmp::Reverse;
+use std::collections::BTreeMap;
+
+use serde::{Deserialize, Serialize};
+
+use super::tally::{Entry, Keying, Tally, outcome};
+use super::{Kind, Place, Request};
+use crate::error::Result;
+use crate::job::Job;
+use crate::learner::Rows;
+use crate::memory::{collect, with_capacity};
+use crate::random::Random;
+
+/// A run is held out whole only if each of its classes has rows in this many runs.
+const LEAST_RUNS_OF_CLASS: usize = 4;
+
+/// How to place the rows of one part of a table.
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Plan {
+    request: Request,
+    keying: Keying,
+    /// The place of each run that is held out whole, or trained on whole.
+    runs: Vec<Option<Place>>,
+    classes: Vec<Class>,
+    /// The keys that were counted and that this part has, in order.
+    keys: Vec<Key>,
+}
+
+#[derive(Clone, Serialize, Deserialize)]
+struct Class {
+    rows: usize,
+    /// Its rows in earlier parts.
+    before: usize,
+    /// Whether its rows are placed by their keys.
+    keyed: bool,
+}
+
+/// The rows that share a key and an outcome. They fill their `places` in turn.
+#[derive(Clone, Serialize, Deserialize)]
+struct Key {
+    name: (u64, u64),
+    rows: usize,
+    before: usize,
+    places: Vec<Place>,
+}
+
+/// The rows of each class in a unit.
+type Unit = Vec<(u32, usize)>;
+
+/// A plan for each of the `parts` of a `whole`. See [`super::copies::find`] for `copied`.
+pub fn plans(
+    request: &Request,
+    keying: Keying,
+    grouped: bool,
+    copied: Vec<usize>,
+    whole: &Tally,
+    parts: &[Tally],
+) -> Result<Vec<Plan>> {
+    let runs = place_runs(request, &keying, whole);
+    let mut keys = match grouped {
+        true => place_groups(request, &whole.entries),
+        false => place_copies(request, &whole.entries, &copied, |row| runs[keying.runs.of(row)]),
+    };
+    let class = |(at, rows)| Class { rows, before: 0, keyed: grouped || copied[at] > 1 };
+    let mut classes = Vec::from_iter(whole.class_sizes().into_iter().enumerate().map(class));
+    let mut plans = with_capacity(parts.len())?;
+    for part in parts {
+        let (request, keying, runs) = (*request, keying.clone(), runs.clone());
+        let mut plan = Plan { request, keying, runs, classes: classes.clone(), keys: Vec::new() };
+        for entry in &part.entries {
+            if let Some(key) = find(&mut keys, (entry.key, entry.outcome)) {
+                plan.keys.push(key.clone());
+                key.before += entry.rows;
+            }
+        }
+        classes.iter_mut().zip(part.class_sizes()).for_each(|(class, rows)| class.before += rows);
+        plans.push(plan);
+    }
+    Ok(plans)
+}
+
+fn find(keys: &mut [Key], name: (u64, u64)) -> Option<&mut Key> {
+    keys.binary_search_by_key(&name, |key| key.name).ok().map(|at| &mut keys[at])
+}
+
+impl Key {
+    fn new(entry: &Entry, places: Vec<Place>) -> Self {
+        Self { name: (entry.key, entry.outcome), rows: entry.rows, before: 0, places }
+    }
+}
+
+/// One run in two is a unit, or one in four if known subjects are expected. The others' rows are
+/// scattered.
+fn place_runs(request: &Request, keying: &Keying, whole: &Tally) -> Vec<Option<Place>> {
+    let (mut units, mut spread) = (vec![Unit::new(); keying.runs.len()], BTreeMap::new());
+    for (&(run, class), &rows) in &whole.classes {
+        units[run].push((class, rows));
+        *spread.entry(class).or_insert(0) += 1;
+    }
+    let one_in = if keying.runs.names_subjects { 4 } else { 2 };
+    let is_unit = |&run: &usize| {
+        Random::new(request.seed, (run / one_in) as u64).below(one_in) == run % one_in
+            && units[run].iter().all(|(class, _)| spread[class] >= LEAST_RUNS_OF_CLASS)
+    };
+    let (chosen, mut places) =
+        (Vec::from_iter((0..units.len()).filter(is_unit)), vec![None; units.len()]);
+    let own = Vec::from_iter(chosen.iter().map(|&run| units[run].clone()));
+    for (run, fold) in chosen.into_iter().zip(deal(request, &own, false)) {
+        places[run] = Some(Place { fold, kind: Kind::InRun });
+    }
+    places
+}
+
+fn place_groups(request: &Request, entries: &[Entry]) -> Vec<Key> {
+    // In order of appearance, so that the groups' names do not matter.
+    let mut groups = Vec::from_iter(entries.chunk_by(|a, b| a.key == b.key));
+    groups.sort_by_cached_key(|group| group.iter().map(|entry| entry.first).min());
+    let unit = |group: &&[Entry]| group.iter().map(|entry| (entry.class, entry.rows)).collect();
+    let folds = deal(request, &Vec::from_iter(groups.iter().map(unit)), true);
+    let keys = groups.iter().zip(folds).flat_map(|(group, fold)| {
+        group.iter().map(move |entry| Key::new(entry, vec![Place { fold, kind: Kind::Scattered }]))
+    });
+    let mut keys = Vec::from_iter(keys);
+    keys.sort_unstable_by_key(|key| key.name);
+    keys
+}
+
+/// Copies go where the run of their first row does, if that is a unit.
+fn place_copies(
+    request: &Request,
+    entries: &[Entry],
+    copied: &[usize],
+    run_of: impl Fn(usize) -> Option<Place>,
+) -> Vec<Key> {
+    let copies = |entry: &Entry| copied[entry.class as usize];
+    let originals = |entry: &Entry| (entry.rows / copies(entry)).max(1);
+    let mut entries = Vec::from_iter(entries.iter().filter(|entry| copies(entry) > 1));
+    // In order of appearance, since keys change with the columns' units.
+    entries.sort_unstable_by_key(|entry| entry.first);
+    let units = entries.iter().filter(|entry| run_of(entry.first).is_none()).flat_map(|entry| {
+        let unit = vec![(entry.class, entry.rows / originals(entry))];
+        std::iter::repeat_n(unit, originals(entry))
+    });
+    let folds = deal(request, &Vec::from_iter(units), true).into_iter();
+    let mut places = folds.map(|fold| Place { fold, kind: Kind::Scattered });
+    let keys = entries.into_iter().map(|entry| match run_of(entry.first) {
+        Some(place) => Key::new(entry, vec![place]),
+        None => Key::new(entry, places.by_ref().take(originals(entry)).collect()),
+    });
+    let mut keys = Vec::from_iter(keys);
+    keys.sort_unstable_by_key(|key| key.name);
+    keys
+}
+
+/// A fold for each unit. The largest go first, each to the fold that most lacks its rarest class.
+/// If the units are `all` that their classes have, one that is alone with a class is never held out.
+fn deal(request: &Request, units: &[Unit], all: bool) -> Vec<u8> {
+    let mut totals = BTreeMap::new();
+    units.iter().flatten().for_each(|&(class, rows)| *totals.entry(class).or_insert(0) += rows);
+    let size = |unit: &Unit| unit.iter().map(|(_, rows)| rows).sum::<usize>();
+    let mut order = Vec::from_iter(0..units.len());
+    Random::new(request.seed, u64::MAX).shuffle(&mut order, units.len());
+    order.sort_by_key(|&at| Reverse(size(&units[at])));
+
+    // The rows that no fold holds out come first, and so win ties.
+    let rest = 1.0 - request.share * f64::from(request.folds);
+    let sides = (rest > 1e-9).then_some((Place::TRAINING.fold, rest)).into_iter();
+    let sides = Vec::from_iter(sides.chain((0..request.folds).map(|fold| (fold, request.share))));
+    let (mut of_class, mut of_all) = (BTreeMap::new(), vec![0; sides.len()]);
+    let mut folds = vec![Place::TRAINING.fold; units.len()];
+    for at in order {
+        let unit = &units[at];
+        let Some(&(rarest, _)) = unit.iter().min_by_key(|(class, _)| totals[class]) else {
+            continue;
+        };
+        if all && unit.iter().any(|(class, rows)| totals[class] == *rows) {
+            continue;
+        }
+        let load = |side: usize| {
+            let own = of_class.get(&(rarest, side)).copied().unwrap_or(0);
+            [own, of_all[side]].map(|rows| (rows as f64 / sides[side].1).to_bits())
+        };
+        let side = (0..sides.len()).min_by_key(|&side| load(side)).unwrap_or(0);
+        unit.iter().for_each(|&(class, rows)| *of_class.entry((class, side)).or_insert(0) += rows);
+        of_all[side] += size(unit);
+        folds[at] = sides[side].0;
+    }
+    folds
+}
+
+impl Plan {
+    /// The places of its `rows`, which start at row `first` of their table.
+    pub fn places(&self, rows: &Rows, first: usize, job: &Job) -> Result<Vec<Place>> {
+        let (len, any_keyed) = (rows.table.shape().0, self.classes.iter().any(|class| class.keyed));
+        let row_keys = if any_keyed { self.keying.keys(rows, job)? } else { Vec::new() };
+        let mut numbers = collect(self.classes.iter().map(|class| class.before))?;
+        let (mut keys, mut places) = (self.keys.clone(), with_capacity(len)?);
+        for (run, range) in self.keying.runs.within(first, len) {
+            for row in range {
+                if row % (1 << 16) == 0 {
+                    job.check()?;
+                }
+                let class = rows.class(row) as usize;
+                let number = numbers[class];
+                numbers[class] += 1;
+                places.push(match self.classes[class].keyed {
+                    true => self.by_key(&mut keys, (row_keys[row], outcome(rows, row))),
+                    false => self.runs[run].unwrap_or_else(|| self.in_turn(class, number)),
+                });
+            }
+        }
+        Ok(places)
+    }
+
+    fn by_key(&self, keys: &mut [Key], name: (u64, u64)) -> Place {
+        let counted = keys.last().is_some_and(|last| name <= last.name);
+        if let Some(key) = counted.then(|| find(keys, name)).flatten() {
+            key.before += 1;
+            return key.places
+                [((key.before - 1) * key.places.len() / key.rows).min(key.places.len() - 1)];
+        }
+        // There are so many keys that chance deals them evenly.
+        self.scattered(
+            (Random::new(self.request.seed, name.0).unit() / self.request.share) as usize,
+        )
+    }
+
+    /// Each round of a class's rows gives every fold one, from a random start.
+    fn in_turn(&self, class: usize, number: usize) -> Place {
+        let (Request { folds, share, seed }, rows) = (self.request, self.classes[class].rows);
+        let start_of = |round: usize| (round as f64 / share - 1e-6).ceil() as usize;
+        let round = ((number as f64 + 1e-6) * share) as usize;
+        let (start, end) = (start_of(round), start_of(round + 1));
+        // A lone fold gets a row of the last round too, and so one of even the rarest class.
+        let len = if folds == 1 { end.min(rows) - start } else { end - start }.max(1);
+        // What a lone fold holds out may never be trained on, and a class of two cannot spare a row.
+        if rows == 1 || (folds == 1 && (rows == 2 || (number == 0 && start_of(rows - 1) < rows))) {
+            return Place::TRAINING;
+        }
+        let offset = Random::new(seed ^ (class as u64) << 32, round as u64).bits() >> 1;
+        self.scattered((offset as usize + number) % len)
+    }
+
+    fn scattered(&self, fold: usize) -> Place {
+        match fold < usize::from(self.request.folds) {
+            true => Place { fold: fold as u8, kind: Kind::Scattered },
+            false => Place::TRAINING,
+        }
+    }
+}

@@ -1,0 +1,131 @@
+//! Which rows are held out, for every learner that judges itself on rows that it did not see.
+//!
+//! A held-out row stands for a new one only if nothing in training gives its target away. So the
+//! caller's groups stay on one side, and so do [copies]. Where [neighbours] resemble each other,
+//! some rows are held out in whole runs and the others scattered, and [`Judge`] weighs the two.
+//!
+//! A table may lie in several parts. Each answers two [`Question`]s with summaries of a bounded
+//! size, and gets a [`Plan`] for its own rows. The folds do not depend on where the parts end.
+
+mod copies;
+mod deal;
+mod judge;
+mod neighbours;
+pub mod outliers;
+mod sample;
+mod tally;
+
+pub use deal::Plan;
+pub use judge::{Judge, Losses, Mean};
+use neighbours::Runs;
+use sample::Sample;
+use serde::{Deserialize, Serialize};
+use tally::{Keying, Tally};
+
+use crate::error::{Error, Result};
+use crate::job::Job;
+use crate::learner::Rows;
+use crate::model::Schema;
+
+/// Some folds, each of which holds out a `share` of the rows that no other does.
+#[derive(Clone, Copy, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Request {
+    pub folds: u8,
+    pub share: f64,
+    pub seed: u64,
+}
+
+/// How a row is held out.
+#[derive(Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Kind {
+    /// Alone, or with its group or its copies. Its neighbours may be in training.
+    Scattered,
+    /// With a whole run of its neighbours, like the rows of a subject that training never saw.
+    InRun,
+}
+
+/// The fold that holds a row out, and how.
+#[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
+pub struct Place {
+    pub fold: u8,
+    pub kind: Kind,
+}
+
+impl Place {
+    /// A row that every fold trains on.
+    const TRAINING: Self = Self { fold: u8::MAX, kind: Kind::Scattered };
+}
+
+/// What is asked of each part of a table.
+#[derive(Serialize, Deserialize)]
+pub enum Question {
+    /// Its share of the sample of a table with this many rows.
+    Sample(usize),
+    Tally(Keying),
+}
+
+#[derive(Serialize, Deserialize)]
+pub enum Answer {
+    Sample(Sample),
+    Tally(Tally),
+}
+
+/// Answers for some `rows`, which start at row `first` of their table.
+pub fn answer(question: &Question, rows: &Rows, first: usize, job: &Job) -> Result<Answer> {
+    match question {
+        Question::Sample(total) => Sample::take(rows, first, *total, job).map(Answer::Sample),
+        Question::Tally(keying) => Tally::take(rows, first, keying, job).map(Answer::Tally),
+    }
+}
+
+/// The folds of a whole table.
+pub struct Folds<T> {
+    /// Each part's plan, or each row's place.
+    pub each: Vec<T>,
+    /// Whether the table is sorted by a column that names its subjects, such as a store.
+    pub names_subjects: bool,
+}
+
+/// Plans the folds of a table of some `rows`, which may be `grouped`. `ask` gets every part's
+/// answer, in order.
+pub fn plan(
+    request: &Request,
+    schema: &Schema,
+    rows: usize,
+    grouped: bool,
+    mut ask: impl FnMut(&Question) -> Result<Vec<Answer>>,
+    job: &Job,
+) -> Result<Folds<Plan>> {
+    let (mut keying, mut chance_of_match) = (Keying::default(), 0.0);
+    if !grouped {
+        let parts = ask(&Question::Sample(rows))?.into_iter().filter_map(|answer| match answer {
+            Answer::Sample(sample) => Some(sample),
+            Answer::Tally(_) => None,
+        });
+        let sample = Sample::merge(parts)?;
+        (keying.identifiers, chance_of_match) = copies::study(&sample, schema, job)?;
+        keying.runs = Runs::find(&sample, schema, request, job)?;
+    }
+    let question = Question::Tally(keying.clone());
+    let tallies = Vec::from_iter(ask(&question)?.into_iter().filter_map(|answer| match answer {
+        Answer::Tally(tally) => Some(tally),
+        Answer::Sample(_) => None,
+    }));
+    let whole = Tally::merge(&tallies)?;
+    if grouped && whole.entries.iter().all(|entry| entry.key == whole.entries[0].key) {
+        return Err(Error::Input("groups has only one group, so no rows can be held out".into()));
+    }
+    let copied = if grouped { Vec::new() } else { copies::find(&whole, chance_of_match) };
+    let names_subjects = keying.runs.names_subjects;
+    let each = deal::plans(request, keying, grouped, copied, &whole, &tallies)?;
+    Ok(Folds { each, names_subjects })
+}
+
+/// The folds of a table that is in one piece.
+pub fn folds(request: &Request, schema: &Schema, rows: &Rows, job: &Job) -> Result<Folds<Place>> {
+    let ask = |question: &Question| Ok(vec![answer(question, rows, 0, job)?]);
+    let Folds { each, names_subjects } =
+        plan(request, schema, rows.table.shape().0, rows.groups.is_some(), ask, job)?;
+    Ok(Folds { each: each[0].places(rows, 0, job)?, names_subjects })
+}

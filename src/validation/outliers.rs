@@ -1,0 +1,79 @@
+//! Targets so wild that their losses would drown all the others'.
+//!
+//! They are trained on like any other. But where there are some, models are compared by a tempered
+//! loss, `ln(1 + loss / scale)`, in which no few rows can decide.
+
+use serde::{Deserialize, Serialize};
+
+/// At each end, at most one target in this many is wild, and fewer than [`KEPT`].
+const ROWS_PER_OUTLIER: usize = 100;
+const KEPT: usize = 128;
+const LEAST_ROWS: usize = 20;
+/// A wild target lies beyond the others by this many times their range.
+const LEAST_GAP: f64 = 3.0;
+/// A squared error is tempered beyond this share of that range.
+pub const TEMPERED_SHARE: f64 = 1.0 / 64.0;
+
+/// The least and the greatest of some targets, in order.
+#[derive(Default, Serialize, Deserialize)]
+pub struct Extremes {
+    values: Vec<f64>,
+    rows: usize,
+}
+
+impl Extremes {
+    pub fn of(targets: impl Iterator<Item = f64>) -> Self {
+        let mut extremes = Self::default();
+        let mut between = [f64::INFINITY, f64::NEG_INFINITY];
+        for target in targets {
+            extremes.rows += 1;
+            if !(between[0]..=between[1]).contains(&target) {
+                extremes.values.push(target);
+            }
+            if extremes.values.len() == 4 * KEPT {
+                extremes.condense();
+                between = [extremes.values[KEPT - 1], extremes.values[KEPT]];
+            }
+        }
+        extremes.condense();
+        extremes
+    }
+
+    pub fn merge(mut self, other: Self) -> Self {
+        self.values.extend(other.values);
+        self.rows += other.rows;
+        self.condense();
+        self
+    }
+
+    fn condense(&mut self) {
+        self.values.sort_unstable_by(f64::total_cmp);
+        if self.values.len() > 2 * KEPT {
+            self.values.drain(KEPT..self.values.len() - KEPT);
+        }
+    }
+
+    pub fn range(&self) -> [f64; 2] {
+        [self.values.first(), self.values.last()].map(|end| end.copied().unwrap_or(0.0))
+    }
+
+    /// The range of the targets that are not wild, if any are.
+    pub fn tame_range(&self) -> Option<[f64; 2]> {
+        if self.rows < LEAST_ROWS {
+            return None;
+        }
+        let (values, last) = (&self.values, self.values.len() - 1);
+        let most = (self.rows / ROWS_PER_OUTLIER).clamp(1, KEPT - 1);
+        // How many are wild at the end that `from_end` counts from. Halves cannot overflow.
+        let wild = |from_end: &dyn Fn(usize) -> f64| {
+            let is_cut = |&count: &usize| {
+                let range = (from_end(count) / 2.0 - from_end(last - most) / 2.0).abs();
+                let gap = (from_end(count - 1) / 2.0 - from_end(count) / 2.0).abs();
+                range > 0.0 && gap > LEAST_GAP * range
+            };
+            (1..=most).rfind(is_cut).unwrap_or(0)
+        };
+        let (low, high) = (wild(&|at| values[at]), wild(&|at| values[last - at]));
+        (low + high > 0).then(|| [values[low], values[last - high]])
+    }
+}
