@@ -153,3 +153,18 @@ def test_a_warm_start_goes_on_from_the_blend():
     model.set_params(n_estimators=rounds + 5).fit(X, y)
     np.testing.assert_allclose(list(model.staged_predict(X))[rounds - 1], before)
     assert len(model.train_score_) == rounds + 5
+
+
+@pytest.mark.parametrize("classes", [None, 5])
+def test_a_large_table_holds_out_a_tenth_and_is_refitted_only_for_groups(classes):
+    rows, columns = 10_000, 200 if classes else 1000
+    random = np.random.default_rng(0)
+    X = random.integers(4, size=(2 * rows, columns)).astype(np.float32)
+    y = X[:, 0] + X[:, 1] * (X[:, 2] > 1) + random.normal(size=2 * rows) / 4
+    y = y.round().clip(0, 4) if classes else y
+    model = (Classifier if classes else Regressor)(random_state=0, n_iter_no_change=3)
+    for groups, trained in ((None, 0.9 * rows), (np.arange(rows) // 10, rows)):
+        model.fit(X[:rows], y[:rows], groups=groups)
+        assert model.params_["validation_fraction"] == 0.1
+        assert model.trees_[0].n_node_samples[0] == pytest.approx(trained, abs=5)
+        assert model.score(X[rows:], y[rows:]) > 0.94

@@ -77,7 +77,9 @@ def test_a_rare_class_does_not_run_away(seed):
     random = np.random.default_rng(seed)
     X = random.normal(size=(100_000, 5))
     y = np.argsort(np.argsort(X[:, 0] + random.normal(size=100_000))) >= 99_990
-    assert Classifier().fit(X, y).train_score_[-1] < metrics.log_loss(y, np.full(100_000, 1e-4))
+    for model in (Classifier(random_state=seed), Classifier(n_estimators=100)):
+        loss = metrics.log_loss(y, model.fit(X, y).predict_proba(X))
+        assert loss < metrics.log_loss(y, np.full(100_000, 1e-4))
 
 
 @pytest.mark.parametrize("loss", ["binary", "squared_error"])

@@ -15,7 +15,7 @@ from sklearn.base import clone
 import treers
 import treers.dask
 from clusters import cluster, cut
-from samples import assert_same_trees, mixed_frame, random_table, small, sparse_table
+from samples import assert_same_trees, mixed_frame, patients, random_table, small, sparse_table
 from treers import GradientBoostingClassifier as Classifier
 from treers import GradientBoostingRegressor as Regressor
 from treers.dask._crew import Crew, _Lost
@@ -29,11 +29,12 @@ def client():
         yield client
 
 
-def assert_same_fit(model, X, y, weights=None, starts=UNEVEN, client=None):
+def assert_same_fit(model, X, y, weights=None, starts=UNEVEN, client=None, groups=None):
     y = pd.Series(y, X.index) if isinstance(X, pd.DataFrame) else y
     parts = {"sample_weight": None if weights is None else cut(weights, starts)}
+    parts["groups"] = None if groups is None else cut(groups, starts)
     away = treers.dask.fit(clone(model), cut(X, starts), cut(y, starts), client, **parts)
-    here = model.fit(X, y, weights)
+    here = model.fit(X, y, weights, groups=groups)
     assert_same_trees(away, here)
     np.testing.assert_array_equal(away.predict_raw(X), here.predict_raw(X))
     np.testing.assert_array_equal(away.feature_importances_, here.feature_importances_)
@@ -258,6 +259,24 @@ def test_a_fit_leaves_no_task_running(client):
     while any(client.run(lambda dask_worker: len(dask_worker.state.long_running)).values()):
         assert time.monotonic() < deadline
         time.sleep(0.1)
+
+
+@pytest.mark.parametrize(
+    "model",
+    [
+        Classifier(random_state=0, learning_rate=1.5, n_iter_no_change=1, max_leaf_nodes=4),
+        small(Classifier, early_stopping=True, class_weight="balanced"),
+        small(treers.RandomForestClassifier, n_estimators=2, ccp_alpha="cv"),
+    ],
+    ids=["tuner", "stopping", "forest"],
+)
+@pytest.mark.parametrize("grouped", [False, True])
+@pytest.mark.filterwarnings("ignore:Neighbouring rows")
+def test_related_rows_are_held_out_as_on_one_machine(client, model, grouped):
+    X, y, patient = patients(0, count=250)
+    X[-1], y = 50, np.r_[y[:-1], 2]
+    groups = patient.astype(str).astype(object) if grouped else None
+    assert_same_fit(model, X, y, 1 + patient % 3 / 7, groups=groups)
 
 
 def test_refusals(client):

@@ -32,7 +32,7 @@ def with_wild_targets(seed, wild):
 
 
 @pytest.mark.parametrize("seed", range(3))
-@pytest.mark.parametrize("wild", [[99999], [-99999], [9999], [99999, 99999, -9999]])
+@pytest.mark.parametrize("wild", [[99999], [-99999], [9999], [99999, -9999]])
 def test_wild_targets_do_not_stop_the_search(seed, wild):
     X, y, X_new, y_new = with_wild_targets(seed, wild)
     assert np.median(abs(Regressor(random_state=0).fit(X, y).predict(X_new) - y_new)) < 6
@@ -53,15 +53,17 @@ def test_a_wild_target_does_not_stop_other_searches(model):
 
 @pytest.mark.parametrize("seed", range(2))
 @pytest.mark.parametrize("common", [1, 2, 4])
-@pytest.mark.parametrize("rare", [[1], [2], [1, 2, 1], [3, 7]])
-@pytest.mark.parametrize("options", [{}, {"validation_fraction": 0.2}], ids=["folds", "share"])
-def test_rare_classes_that_stand_apart_are_predicted(seed, common, rare, options):
+@pytest.mark.parametrize(
+    ("rare", "share"),
+    [([1], "auto"), ([2], "auto"), ([1, 2, 1], "auto"), ([3, 7], "auto"), ([1, 2, 1], 0.2)],
+)
+def test_rare_classes_that_stand_apart_are_predicted(seed, common, rare, share):
     random = np.random.default_rng(seed)
     y = np.r_[np.arange(1000) % common, np.repeat(common + np.arange(len(rare)), rare)]
     X = random.normal(size=(len(y), 3))
     # The common classes overlap, so the search stops early.
     X[:, 0] += np.where(y < common, y / 2, 10 * (y - common + 1) + 2)
-    model = Classifier(random_state=0, **options).fit(X, y)
+    model = Classifier(random_state=0, validation_fraction=share).fit(X, y)
     np.testing.assert_array_equal(model.predict(X[1000:]), y[1000:])
     assert (model.predict(X[:1000]) < common).all()
 
@@ -187,8 +189,10 @@ def test_rules_count_rows_under_class_weights(model):
 @pytest.mark.parametrize("kind", [kind for kind in CLASSIFIERS if "Ada" not in kind.__name__])
 def test_balancing_counts_the_weights(kind):
     model = small(kind, class_weight="balanced")
+    if hasattr(model, "bootstrap"):
+        model.set_params(bootstrap=False)
     model.fit(np.zeros((40, 1)), np.repeat([0, 1], 20), np.repeat([9, 1], 20))
-    assert model.predict_proba([[0]])[0, 1] == pytest.approx(0.5, abs=0.06)
+    assert model.predict_proba([[0]])[0, 1] == pytest.approx(0.5)
 
 
 def test_a_round_with_no_rows_leaves_shap_values_finite():

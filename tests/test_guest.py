@@ -46,6 +46,9 @@ def test_any_instruction_set_gives_the_same_model():
         import hashlib, pickle
         models = [small(kind) for kind in KINDS]
         models.append(small(treers.RandomForestClassifier, criterion="entropy", min_samples_leaf=2))
+        models.append(treers.GradientBoostingClassifier(random_state=0))
+        models.append(treers.GradientBoostingRegressor(random_state=0))
+        models.append(small(treers.DecisionTreeClassifier, ccp_alpha="cv"))
         for model in models:
             X, y = mixed_frame(type(model), rows=2000)
             for weights in (None, np.random.default_rng(0).random(2000)):
@@ -89,6 +92,24 @@ def test_a_forked_child_fits_and_predicts():
         print(os.wait()[1])
     """
     assert run(program) == "0"
+
+
+@linux_only
+def test_a_child_forked_during_a_first_batch_prediction_predicts():
+    program = """
+        import pickle, signal, threading, time
+        X, y = random_table(0, 2000)
+        model = treers.GradientBoostingRegressor(n_estimators=3000, n_jobs=1).fit(X, y)
+        for delay in (0.0005, 0.002, 0.005):
+            fresh = pickle.loads(pickle.dumps(model))
+            threading.Thread(target=fresh.predict, args=[X]).start()
+            time.sleep(delay)
+            if os.fork() == 0:
+                signal.alarm(20)
+                os._exit(0 if np.isfinite(fresh.predict(X)).all() else 1)
+            print(os.wait()[1])
+    """
+    assert run(program).split() == ["0"] * 3
 
 
 @linux_only

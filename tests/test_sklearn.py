@@ -22,7 +22,9 @@ def expected_failures(estimator):
     if isinstance(estimator, treers.AdaBoostClassifier):
         reason = "the check needs min_weight_fraction_leaf, and cannot reach the stump's"
         return {"check_class_weight_classifiers": reason}
-    if getattr(estimator, "min_cases", 0) > 1:
+    if getattr(estimator, "n_estimators", None) == "auto":
+        reason = "weighted rows fall into other folds than repeated rows do"
+    elif getattr(estimator, "min_cases", 0) > 1:
         reason = "min_cases is in weights of mean 1, so repeated rows count for more"
     elif getattr(estimator, "bootstrap", isinstance(estimator, treers.AdaBoostRegressor)):
         reason = "a bootstrap of weighted rows is another random sample than one of repeated rows"
@@ -33,7 +35,12 @@ def expected_failures(estimator):
     }
 
 
-@parametrize_with_checks([small(kind) for kind in KINDS], expected_failed_checks=expected_failures)
+SELF_TUNED = [treers.GradientBoostingClassifier(), treers.GradientBoostingRegressor()]
+
+
+@parametrize_with_checks(
+    [*map(small, KINDS), *SELF_TUNED], expected_failed_checks=expected_failures
+)
 def test_conventions(estimator, check):
     check(estimator)
 

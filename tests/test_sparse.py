@@ -7,7 +7,7 @@ from scipy import sparse
 from sklearn.base import clone, is_classifier
 
 import treers as t
-from samples import assert_same_trees, random_table, small, sparse_table
+from samples import KINDS, assert_same_trees, random_table, small, sparse_table, target_for
 
 BOOSTING = {"min_samples_leaf": 3, "n_estimators": 6}
 SIGNS = {1: 1, 2: -1, 5: 1, 30: -1}
@@ -92,3 +92,28 @@ def test_a_wide_tables_copy_by_row_gives_the_sparse_tree(step):
     X = np.round(X / step)
     model = t.DecisionTreeClassifier(random_state=0)
     assert_same_trees(clone(model).fit(X, y), model.fit(sparse.csc_array(X), y))
+
+
+@pytest.mark.parametrize(
+    "model",
+    [
+        *map(small, KINDS),
+        t.GradientBoostingRegressor(random_state=0, interaction_cst="pairwise"),
+    ],
+    ids=str,
+)
+def test_mostly_empty_columns_give_the_dense_model(model):
+    own, y, _ = sparse_table(0, rows=200, columns=12)
+    X, y = np.zeros((200, 120)), target_for(type(model), y)
+    X[:, 5::10] = own
+    dense, packed = (clone(model).fit(each, y) for each in (X, sparse.csr_array(X)))
+    np.testing.assert_array_equal(dense.predict_raw(X), packed.predict_raw(X))
+    assert packed.feature_importances_[5::10].sum() == pytest.approx(1)
+
+
+def test_a_million_empty_columns_change_no_split():
+    X, y, _ = sparse_table(0, rows=200, columns=16)
+    X = sparse.csr_array(X)
+    wide = sparse.csr_array((X.data, X.indices << 16, X.indptr), shape=(200, 1 << 20))
+    for kind in (t.RandomForestRegressor, t.GradientBoostingRegressor):
+        assert_array_equal(small(kind).fit(wide, y).predict(wide), small(kind).fit(X, y).predict(X))

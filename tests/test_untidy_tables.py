@@ -365,6 +365,8 @@ CATEGORIES = {
     "postcodes": [f"{code:05}" for code in range(2139, 99999, 900)],
     "one code among numbers": [*map(str, range(100)), "A7"],
     "seats": [f"{row}{seat}" for row in range(1, 30) for seat in "ABK"],
+    "numbered ids": [str(at) for at in range(100)],
+    "five-digit codes": [str(10_001 + 97 * at) for at in range(100)],
     "long ids": [str(2**60 + at) for at in range(100)],
     "children": ["1", "2", "3", "4+"],
     "cylinders": ["4", "5", "6", "8"],
@@ -576,10 +578,11 @@ def test_intervals_as_labels_are_saved(values):
     assert loaded.predict(X).tolist() == list(y)
 
 
-def test_a_series_of_constraints_is_saved_with_its_labels():
+def test_a_series_of_constraints_is_saved_with_its_labels(tmp_path):
     X = pd.DataFrame({"a": [1, 2, 3], "b": [3, 1, 2]})
     model = treers.DecisionTreeRegressor(monotonic_cst=pd.Series({"b": 0, "a": 1})).fit(X, X.b)
-    assert pickle.loads(pickle.dumps(model)).monotonic_cst == {"b": 0, "a": 1}
+    model.save(tmp_path / "model")
+    assert treers.load(tmp_path / "model").monotonic_cst == {"b": 0, "a": 1}
 
 
 @pytest.mark.parametrize("kind", [dict, pd.Series])

@@ -92,7 +92,8 @@ def kind_of_text(levels: list[str], rows: int, label: str) -> str:
     if len(values) > _FEW_LEVELS:
         recurring = len(values) <= min(_SOME_LEVELS, rows / _ROWS_PER_LEVEL)
         _refuse_dates(values, recurring, label)
-        _refuse_numbers(levels, values, recurring, label)
+        if not _are_numeric_ids(levels, rows):
+            _refuse_numbers(levels, values, recurring, label)
     return TEXT
 
 
@@ -149,6 +150,21 @@ def _refuse_numbers(levels: list[str], values: list[str], recurring: bool, label
     raise ValueError(
         f"{label} holds numbers as text, such as {example!r}. {remedy}{_OR_CATEGORIES}"
     )
+
+
+def _are_numeric_ids(levels: list[str], rows: int) -> bool:
+    """No reader takes plain whole numbers for text unless told to, as it is for ids.
+
+    Ids recur, have one length, or fill their range. Amounts do none of these.
+    """
+    if not all(level.isdecimal() and len(level) < 19 for level in levels):
+        return False
+    numbers = [*map(int, levels)]
+    recur, fill = (
+        len(levels) * _ROWS_PER_LEVEL <= rows,
+        max(numbers) - min(numbers) < 2 * len(levels),
+    )
+    return recur or fill or len(set(map(len, levels))) == 1
 
 
 def _are_codes(values: list[str]) -> bool:

@@ -7,7 +7,7 @@ use std::ops::Range;
 use fearless_simd::Simd;
 
 use super::census::{Bins, Budget, Census};
-use crate::data::{Edges, Table};
+use crate::data::{Edges, Table, few_in_use};
 use crate::error::{Error, Result};
 use crate::job::{Job, Spares};
 use crate::memory::{collect, with_capacity};
@@ -36,6 +36,7 @@ impl Scale {
         let (levels, count) = match bins {
             Bins::Edges { edges, thin: true } => return Ok(Self::Numbers(Edges::unindexed(edges))),
             Bins::Edges { edges, .. } => return Ok(Self::Numbers(Edges::new(edges))),
+            Bins::Zeros { thin } => return Self::new(Bins::Edges { edges: Vec::new(), thin }),
             Bins::Levels(levels, count) => (levels, count as usize),
         };
         let mut bins = collect(std::iter::repeat_n(levels.len() as u32, count + 1))?;
@@ -47,6 +48,8 @@ impl Scale {
 pub struct Column {
     /// Its position in the table.
     pub position: usize,
+    /// Its place among [`Binning::positions`].
+    pub rank: usize,
     pub scale: Scale,
     /// Its bins in a histogram, or if it is thin in its group's sums.
     pub cells: Range<usize>,
@@ -108,6 +111,8 @@ pub struct Group {
 pub struct Binning {
     /// Those whose bins fit a byte come first, and thin ones last.
     pub columns: Vec<Column>,
+    /// Their positions in the table, rising: all, or the first and the [few in use](few_in_use).
+    pub positions: Vec<usize>,
     pub panels: Vec<Group>,
     /// Groups of [thin](super::thin) columns.
     pub thin: Vec<Range<usize>>,
@@ -118,25 +123,46 @@ impl Binning {
     pub fn new(table: &Table, schema: &Schema, max_bins: usize, job: &Job) -> Result<Self> {
         let budget = Budget { rows: table.shape().0, max_bins };
         let (sample, sorters) = (budget.sample(0..budget.rows), Spares::default());
-        let bins = job.map(0..schema.levels.len(), |at| {
+        let is_empty = |at: usize| {
+            schema.levels[at].is_none()
+                && table.sparse_column(at).is_some_and(|own| own.0.is_empty())
+        };
+        let counted = Vec::from_iter((0..schema.levels.len()).filter(|&at| !is_empty(at)));
+        let found = job.map(&counted, |&at| {
             budget.choose(at..at + 1, schema, |_, sampled| {
                 let rows = sample.as_deref().filter(|_| sampled);
                 sorters.with(|sorter| Ok(vec![Census::take(table, at, rows, sorter, job)?]))
             })
         })?;
-        Self::of(bins.into_iter().flatten().collect(), budget.rows)
+        let mut bins = collect((0..schema.levels.len()).map(|at| Bins::Zeros { thin: at > 0 }))?;
+        counted.into_iter().zip(found.into_iter().flatten()).for_each(|(at, own)| bins[at] = own);
+        Self::of(bins, budget.rows)
     }
 
-    pub fn of(bins: Vec<Bins>, rows: usize) -> Result<Self> {
-        let mut columns = with_capacity(bins.len())?;
-        for (position, bins) in bins.into_iter().enumerate() {
-            let (thin, scale) = (matches!(bins, Bins::Edges { thin: true, .. }), Scale::new(bins)?);
+    pub fn of(mut bins: Vec<Bins>, rows: usize) -> Result<Self> {
+        let is_all_zeros = |at: usize| at > 0 && matches!(bins[at], Bins::Zeros { .. });
+        let positions = match few_in_use(bins.len(), is_all_zeros) {
+            Some(in_use) => collect(in_use.into_iter().map(|at| at as usize))?,
+            None => collect(0..bins.len())?,
+        };
+        let mut columns = with_capacity(positions.len())?;
+        for (rank, &position) in positions.iter().enumerate() {
+            let bins = std::mem::replace(&mut bins[position], Bins::Zeros { thin: true });
+            let thin = matches!(bins, Bins::Edges { thin: true, .. } | Bins::Zeros { thin: true });
+            let scale = Scale::new(bins)?;
             let present = match &scale {
                 Scale::Numbers(edges) => edges.values.len() + 1,
                 Scale::Levels { levels, .. } => levels.len(),
             };
-            let column =
-                Column { position, scale, cells: 0..present + 1, slot: 0, digit: 1, zero: None };
+            let column = Column {
+                position,
+                rank,
+                scale,
+                cells: 0..present + 1,
+                slot: 0,
+                digit: 1,
+                zero: None,
+            };
             columns.push(Column { zero: thin.then(|| column.bin_of(0.0)), ..column });
         }
         columns.sort_by_key(|column| (column.zero.is_some(), column.precedence()));
@@ -149,7 +175,7 @@ impl Binning {
         }
         let cells = lay_out(&mut columns[..dense]);
         let panels = pack(&mut columns[..dense], (rows / ROWS_PER_JOINT_BIN).min(256));
-        Ok(Self { columns, panels, thin, cells })
+        Ok(Self { columns, positions, panels, thin, cells })
     }
 
     /// The cells in a thin group's sums.

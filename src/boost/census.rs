@@ -27,6 +27,10 @@ pub enum Bins {
         edges: Vec<f64>,
         thin: bool,
     },
+    /// Every value is zero.
+    Zeros {
+        thin: bool,
+    },
     /// The level of each bin, the commonest first, and the number of levels.
     Levels(Vec<u32>, u32),
 }
@@ -84,8 +88,11 @@ impl Census {
     }
 
     /// The rarest of very many levels join the missing values.
-    fn bins(&self, levels: Option<u32>, thin: bool, max_bins: usize) -> Bins {
+    fn bins(&self, levels: Option<u32>, thin: bool, Budget { rows, max_bins }: Budget) -> Bins {
         let Some(count) = levels else {
+            if self.values == [0.0] && self.counts[0] as usize == rows {
+                return Bins::Zeros { thin };
+            }
             let edges = bin_edges(&self.values, &self.counts, max_bins.min(MOST_BINS));
             return Bins::Edges { edges, thin };
         };
@@ -142,7 +149,7 @@ impl Budget {
                 if !sampled || census.values.len() > self.max_bins {
                     // A leaf's totals are read from the first column's histogram.
                     let thin = at > 0 && census.stored * ROWS_PER_THIN_VALUE < self.rows;
-                    found.insert(at, census.bins(schema.levels[at], thin, self.max_bins));
+                    found.insert(at, census.bins(schema.levels[at], thin, self));
                 }
             }
         }

@@ -281,14 +281,17 @@ impl<'a> Grower<'a> {
         })
     }
 
-    /// Which of the table's columns a leaf may test, unless all.
-    fn allowed(&self, leaf: &Leaf, columns: usize) -> Option<SmallVec<bool, 128>> {
+    /// Which of the columns at some rising `positions` a leaf may test, unless all.
+    fn allowed(&self, leaf: &Leaf, positions: &[usize]) -> Option<SmallVec<bool, 128>> {
         let Params { interactions, pairwise, max_features, .. } = self.params;
         let holds_path =
             |group: &&Vec<usize>| leaf.path.iter().all(|column| group.contains(column));
+        let (columns, rank) = (positions.len(), |at: &usize| positions.binary_search(at).ok());
         let mut choice: SmallVec<usize, 64> = match leaf.path.len() {
-            2 if *pairwise => leaf.path[..].into(),
-            1.. if !pairwise => interactions.iter().filter(holds_path).flatten().copied().collect(),
+            2 if *pairwise => leaf.path.iter().filter_map(rank).collect(),
+            1.. if !pairwise => {
+                interactions.iter().filter(holds_path).flatten().filter_map(rank).collect()
+            }
             _ if *max_features < 1.0 => (0..columns).collect(),
             _ => return None,
         };
@@ -315,7 +318,7 @@ impl<'a> Grower<'a> {
             let leaf @ &Leaf { total, bounds, seed, .. } = &self.nodes[*node].leaf;
             if self.may_split(limits, leaf) {
                 scans[at] = Some(Scan { limits, total, bounds, seed, best: None });
-                allowed[at] = self.allowed(leaf, shards.setting.binning.columns.len());
+                allowed[at] = self.allowed(leaf, &shards.setting.binning.positions);
             }
         }
         let (binning, params) = (shards.setting.binning, self.params);

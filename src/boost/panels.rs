@@ -58,7 +58,7 @@ fn scan_panel<S: Simd>(
         sibling.iter_mut().zip(&*own).for_each(|(cell, own)| *cell = *cell - *own);
         for ((scan, allowed), cells) in scans.iter_mut().zip(allowed).zip([own, sibling]) {
             if let Some(scan) = scan
-                && allowed.is_none_or(|allowed| allowed[column.position])
+                && allowed.is_none_or(|allowed| allowed[column.rank])
             {
                 scan.column(simd, (at, column), cells, params.direction(column.position));
             }

@@ -179,7 +179,7 @@ impl GroupSearch {
         for (at, (&count, reach)) in sums.counts.iter().zip(&mut sums.reaches).enumerate() {
             let column = &columns[at];
             if i64::from(count) < limits.min_rows
-                || leaf.allowed.is_some_and(|own| !own[column.position])
+                || leaf.allowed.is_some_and(|own| !own[column.rank])
             {
                 continue;
             }

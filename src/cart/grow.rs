@@ -76,9 +76,12 @@ impl<'a> Grower<'a> {
         };
         let spread = self.spread && self.job.threads > 1;
         let shared = (rows.len() / SUBTREES_PER_THREAD / self.job.threads).max(LEAST_SHARED_ROWS);
+        let columns = self.learner.data.worth_asking(self.sample.columns);
         let search = Search {
             learner: self.learner,
-            sample: self.sample,
+            // The same share of those as of all.
+            max_features: (params.max_features * columns.len()).div_ceil(self.sample.columns.len()),
+            columns: &columns,
             job: self.job,
             objective,
             min_gain: self.learner.rescale(params.min_impurity_decrease) * weight,

@@ -130,7 +130,7 @@ impl<'a> Learner<'a> {
             }
             _ => Default::default(),
         };
-        let pattern = Pattern::of(data.table)?;
+        let pattern = Pattern::of(data)?;
         let (scratch, searchers) = Default::default();
         Ok(Self {
             data,

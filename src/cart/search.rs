@@ -6,7 +6,7 @@ use fearless_simd::Simd;
 
 use super::columns::{Question, Searcher};
 use super::grow::Open;
-use super::{Branch, Learner, Sample, partition};
+use super::{Branch, Learner, partition};
 use crate::data::{NodeRows, Presence};
 use crate::error::Result;
 use crate::job::Job;
@@ -94,7 +94,9 @@ fn assess_each<S: Simd>(
 
 pub struct Search<'a> {
     pub learner: &'a Learner<'a>,
-    pub sample: &'a Sample<'a>,
+    /// The columns to choose among, and how many of them a node asks.
+    pub columns: &'a [u32],
+    pub max_features: usize,
     pub job: &'a Job<'a>,
     pub objective: Objective<'a>,
     pub min_gain: f64,
@@ -106,7 +108,7 @@ pub struct Search<'a> {
 impl Search<'_> {
     pub fn with<T>(&self, work: impl FnOnce(&mut Scratch) -> Result<T>) -> Result<T> {
         self.learner.scratch.with(|scratch| {
-            self.sample.columns.clone_into(&mut scratch.contest.columns);
+            self.columns.clone_into(&mut scratch.contest.columns);
             let result = work(scratch)?;
             self.report(scratch)?;
             Ok(result)
@@ -153,7 +155,7 @@ impl Search<'_> {
         let (data, monotone) = (self.learner.data, &self.learner.params.monotone[..]);
         let presence = match &self.learner.pattern {
             Some(pattern) if stats.can_shrink() => {
-                presence.load(pattern, rows, self.learner.params.max_features)?;
+                presence.load(pattern, rows, self.max_features)?;
                 Some(&*presence)
             }
             _ => None,
@@ -183,7 +185,7 @@ impl Search<'_> {
     ) -> Result<bool> {
         let (params, stats, rows) = (self.learner.params, question.stats, question.rows.len());
         let available = contest.columns.len();
-        let wanted = params.max_features.min(available);
+        let wanted = self.max_features.min(available);
         let mut random = (params.shuffle || wanted < available).then_some(random);
         let (mut asked, mut floor) = (0, BARRED);
         let cost = if question.presence.is_some() { rows.min(USUAL_STORED) } else { rows };

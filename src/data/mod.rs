@@ -18,4 +18,5 @@ pub use ranked::{Numbers, Ranked};
 pub(crate) use ranks::rank;
 pub(crate) use rows::{NodeRows, Row};
 pub(crate) use sort::{ordered, unordered};
+pub(crate) use table::few_in_use;
 pub use table::{Sparse, Table, Values};

@@ -1,6 +1,6 @@
 //! Which of a sparse table's stored values lie in a node.
 
-use super::{NodeRows, Table};
+use super::{NodeRows, Ranked};
 use crate::error::Result;
 use crate::memory::{provide, zeroed};
 
@@ -9,11 +9,13 @@ pub struct Pattern {
     starts: Vec<usize>,
     columns: Vec<u32>,
     width: usize,
+    /// The columns that nodes draw among.
+    in_use: usize,
 }
 
 impl Pattern {
     /// None unless the table is compressed by column.
-    pub fn of(table: &Table) -> Result<Option<Self>> {
+    pub fn of(Ranked { table, in_use, .. }: &Ranked) -> Result<Option<Self>> {
         let ((rows, width), Some(_)) = (table.shape(), table.sparse_column(0)) else {
             return Ok(None);
         };
@@ -22,7 +24,7 @@ impl Pattern {
             stored.iter().map(move |&row| (row, at as u32))
         });
         let (starts, columns) = by_row(rows, entries)?;
-        Ok(Some(Self { starts, columns, width }))
+        Ok(Some(Self { starts, columns, width, in_use: in_use.as_ref().map_or(width, Vec::len) }))
     }
 }
 
@@ -50,8 +52,8 @@ pub struct Presence {
     places: Vec<u32>,
     first: u32,
     end: u32,
-    /// Whether each column stores anything in the node, if that was worth finding out.
-    columns: Vec<bool>,
+    /// `first` for each column that stores anything in the node, if that was worth finding out.
+    columns: Vec<u32>,
     knows_columns: bool,
 }
 
@@ -62,18 +64,18 @@ impl Presence {
         provide(&mut self.places, len)?;
         if self.end.checked_add(rows.len() as u32 + 1).is_none() {
             self.places.fill(0);
+            self.columns.fill(0);
             self.end = 0;
         }
         (self.first, self.end) = (self.end + 1, self.end + rows.len() as u32);
         rows.iter().zip(self.first..).for_each(|(row, place)| self.places[row.index()] = place);
         // Reading the node's rows must cost less than reading the wanted columns.
-        self.knows_columns = rows.len() * pattern.width < len * wanted;
+        self.knows_columns = rows.len() * pattern.in_use < len * wanted;
         if self.knows_columns {
             provide(&mut self.columns, pattern.width)?;
-            self.columns.fill(false);
             for row in rows.iter().map(|row| row.index()) {
                 let own = &pattern.columns[pattern.starts[row]..pattern.starts[row + 1]];
-                own.iter().for_each(|&column| self.columns[column as usize] = true);
+                own.iter().for_each(|&column| self.columns[column as usize] = self.first);
             }
         }
         Ok(())
@@ -82,7 +84,7 @@ impl Presence {
     /// Whether a column is known to be all zeros in the node.
     #[inline(always)]
     pub fn lacks(&self, column: usize) -> bool {
-        self.knows_columns && !self.columns[column]
+        self.knows_columns && self.columns[column] != self.first
     }
 
     /// Writes the places in the node of those `stored` rows that it has, and their own positions.

@@ -4,14 +4,16 @@
 //! long table it reads a second copy that is stored by row, and stays in cache for its whole
 //! subtree.
 
+use std::borrow::Cow;
+
 use bytemuck::Zeroable;
 use fearless_simd::Simd;
 
 use super::column::{Column, Keys};
-use super::{NodeRows, Table, midpoint};
+use super::{NodeRows, Table, few_in_use, midpoint};
 use crate::error::{Error, Result};
 use crate::job::{Job, Spares};
-use crate::memory::zeroed_in_huge_pages;
+use crate::memory::{in_huge_pages, with_capacity, zeroed_in_huge_pages};
 use crate::model::{MOST_ROWS, Schema};
 
 /// About what a core's own cache holds.
@@ -34,6 +36,8 @@ pub enum Numbers {
 pub struct Ranked<'a> {
     pub(crate) table: &'a Table<'a>,
     pub(crate) columns: Vec<Column>,
+    /// See [`few_in_use`]. The other columns are left unread.
+    pub(crate) in_use: Option<Vec<u32>>,
     rows: usize,
     /// The copy by row, and the most rows that a node may have to read it.
     by_row: Option<(Keys, usize)>,
@@ -58,16 +62,34 @@ impl<'a> Ranked<'a> {
         let unread = numbers == Numbers::Unread && table.sparse_column(0).is_none();
         let max_bins = if let Numbers::Bins(bins) = numbers { Some(bins) } else { None };
         let spares = Spares::default();
-        let columns = job.map(schema.levels.iter().enumerate(), |(column, levels)| {
-            spares.with(|scratch| match *levels {
+        let width = schema.levels.len();
+        let in_use = few_in_use(width, |at| schema.levels[at].is_none() && table.is_all_zeros(at));
+        let read = |column: usize| {
+            spares.with(|scratch| match schema.levels[column] {
                 Some(levels) => Column::categorical(table, column, levels, rare_apart, scratch),
                 None if unread => Ok(Column::unread()),
                 None => Column::numeric(table, column, max_bins, job, scratch),
             })
-        })?;
+        };
+        let columns = match &in_use {
+            None => job.map(0..width, read)?,
+            Some(in_use) => {
+                let mut all = in_huge_pages(with_capacity(width)?);
+                all.resize_with(width, Column::unread);
+                let own = job.map(in_use, |&at| read(at as usize))?;
+                in_use.iter().zip(own).for_each(|(&at, column)| all[at as usize] = column);
+                all
+            }
+        };
         drop(spares);
         let by_row = by_row(&columns, rows, job)?;
-        Ok(Self { table, columns, rows, by_row })
+        Ok(Self { table, columns, in_use, rows, by_row })
+    }
+
+    /// Those of some rising `columns` that are worth asking for a split.
+    pub(crate) fn worth_asking<'c>(&self, columns: &'c [u32]) -> Cow<'c, [u32]> {
+        let Some(in_use) = &self.in_use else { return columns.into() };
+        in_use.iter().copied().filter(|at| columns.binary_search(at).is_ok()).collect()
     }
 
     pub fn rows(&self) -> usize {

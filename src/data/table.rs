@@ -82,6 +82,14 @@ impl<'a> Sparse<'a> {
     }
 }
 
+/// The columns that are not all zeros, if they are so few that the others would take most of a fit's
+/// time, as after hashing. A learner then draws among these alone.
+pub fn few_in_use(columns: usize, is_all_zeros: impl Fn(usize) -> bool) -> Option<Vec<u32>> {
+    let most = columns / 4;
+    let in_use = (0..columns).filter(|&at| !is_all_zeros(at)).map(|at| at as u32);
+    Some(Vec::from_iter(in_use.take(most + 1))).filter(|found| (1..=most).contains(&found.len()))
+}
+
 pub enum Table<'a> {
     Single(View<'a, f32, Ix2>),
     Double(View<'a, f64, Ix2>),
@@ -218,6 +226,13 @@ impl Table<'_> {
         match values {
             Values::Single(values) => cells.for_each(|(row, out)| *out = values[row].into()),
             Values::Double(values) => cells.for_each(|(row, out)| *out = values[row]),
+        }
+    }
+
+    pub fn is_all_zeros(&self, column: usize) -> bool {
+        match self.sparse_column(column) {
+            Some((_, values)) => values.iter().all(|&value| value == 0.0),
+            None => (0..self.shape().0).all(|row| self.get(row, column) == 0.0),
         }
     }
 

@@ -126,10 +126,15 @@ impl<'a> Bagger<'a> {
             }
             Draws::ByWeight(ref lottery) => lottery.counts(rows, || random.unit()),
             Draws::SparingHeavyRows(weights) => {
-                let chance = |weight: f64| exp(-HEAVY * self.rate()) - exp(-weight * self.rate());
-                let mut is_spared = |weight: f64| weight > HEAVY && random.unit() < chance(weight);
-                let own =
-                    collect(weights.iter().map(|&own| if is_spared(own) { 0.0 } else { own }))?;
+                // A row that stays makes up for the trees that spare it.
+                let weigh = |&weight: &f64| {
+                    if weight <= HEAVY {
+                        return weight;
+                    }
+                    let spared = exp(-HEAVY * self.rate()) - exp(-weight * self.rate());
+                    if random.unit() < spared { 0.0 } else { weight / (1.0 - spared) }
+                };
+                let own = collect(weights.iter().map(weigh))?;
                 Lottery::new(&own)?.counts(rows, || random.unit())
             }
         }

@@ -142,7 +142,8 @@ impl<'a> Learner<'a> {
     pub fn model(&self, sample: &Sample, job: &Job) -> Result<(Combine, Vec<Arc<Tree>>, Vec<u32>)> {
         let mut cases = self.cases(sample)?;
         let columns = self.columns(sample, &cases, true, job)?;
-        let grower = Grower::new(self, sample, &columns, true, job);
+        let asked = self.data.worth_asking(&columns);
+        let grower = Grower::new(self, sample, &asked, true, job);
         let (combine, trees) = match self.params.algorithm {
             Algorithm::Part => (Combine::RuleList(grower.decision_list(cases)?), Vec::new()),
             Algorithm::C50 => boost::fit(grower, cases)?,
@@ -169,7 +170,10 @@ impl<'a> Learner<'a> {
         job: &Job,
     ) -> Result<Vec<u32>> {
         match self.params.winnow {
-            true => Grower::new(self, sample, sample.columns, spread, job).winnow(cases),
+            true => {
+                let asked = self.data.worth_asking(sample.columns);
+                Grower::new(self, sample, &asked, spread, job).winnow(cases)
+            }
             false => collect(sample.columns.iter().copied()),
         }
     }
@@ -188,12 +192,16 @@ impl Learn for Learner<'_> {
     fn fit(&self, sample: &Sample, spread: bool, job: &Job) -> Result<(Tree, f64)> {
         let mut cases = self.cases(sample)?;
         let columns = self.columns(sample, &cases, spread, job)?;
-        let root = Grower::new(self, sample, &columns, spread, job).tree(&mut cases, 0.0)?;
+        let asked = self.data.worth_asking(&columns);
+        let root = Grower::new(self, sample, &asked, spread, job).tree(&mut cases, 0.0)?;
         Ok((self.finish(&root, job)?, 0.0))
     }
 }
 
 fn describe(data: &Ranked, at: usize, params: &Params) -> Result<Attribute> {
+    if data.in_use.as_ref().is_some_and(|in_use| in_use.binary_search(&(at as u32)).is_err()) {
+        return Ok(Attribute::Numeric(Vec::new()));
+    }
     let (column, len) = (&data.columns[at], data.columns[at].missing as usize);
     // For each key, its rows if it is a level, and otherwise one of them.
     let mut rows: Vec<u32> = zeroed(len + 1)?;

@@ -129,3 +129,6 @@ pub fn folds(request: &Request, schema: &Schema, rows: &Rows, job: &Job) -> Resu
         plan(request, schema, rows.table.shape().0, rows.groups.is_some(), ask, job)?;
     Ok(Folds { each: each[0].places(rows, 0, job)?, names_subjects })
 }
+
+#[cfg(test)]
+mod tests;

@@ -1,15 +1,16 @@
 """Waiting on a cluster, and keeping its workers for the length of a fit."""
 
 import time
-from contextlib import suppress
 from typing import Any
 
 import dask
-from distributed import get_worker, secede, wait
+from distributed import get_worker, secede
 from distributed.core import Status
 
 # Seconds between looks at the workers, and to wait for one that can work.
 POLL, PATIENCE = 0.25, 15
+# Seconds between looks at a future, which take no message.
+_SHORT_POLL = 0.005
 
 
 def workers(client: Any) -> dict[str, Any]:
@@ -70,10 +71,15 @@ def _stay() -> None:
 
 
 def results(client: Any, futures: list[Any]) -> list[Any]:
-    while not all(future.done() for future in futures):
-        workers(client)
-        with suppress(TimeoutError):
-            wait(futures, 4 * POLL)
+    # A `wait` that times out leaves its callers' futures in a reference cycle, and an adaptive
+    # cluster then keeps its workers until Python collects that.
+    looked = time.monotonic()
+    for future in futures:
+        while not future.done():
+            time.sleep(_SHORT_POLL)
+            if time.monotonic() - looked > 4 * POLL:
+                workers(client)
+                looked = time.monotonic()
     return list(client.gather(futures))
 
 
