@@ -115,5 +115,5 @@ def test_a_million_empty_columns_change_no_split():
     X, y, _ = sparse_table(0, rows=200, columns=16)
     X = sparse.csr_array(X)
     wide = sparse.csr_array((X.data, X.indices << 16, X.indptr), shape=(200, 1 << 20))
-    for kind in (t.RandomForestRegressor, t.GradientBoostingRegressor):
+    for kind in (t.DecisionTreeRegressor, t.GradientBoostingRegressor):
         assert_array_equal(small(kind).fit(wide, y).predict(wide), small(kind).fit(X, y).predict(X))

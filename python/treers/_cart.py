@@ -131,7 +131,7 @@ class DecisionTreeClassifier(Classifying, DecisionTree):
 
     The parameters are scikit-learn's, with its defaults, and these:
 
-    - `ccp_alpha="cv"` prunes by ten-fold cross-validation and the one-standard-error rule.
+    - `ccp_alpha="cv"` prunes by ten-fold cross-validation.
     - `max_bins` limits each numeric column to that many bins. None keeps every value.
     - `categorical_features` names columns of numbers that are categories. Text always is.
     - `monotonic_cst` may also be a dict by column name.

@@ -67,6 +67,7 @@ _DATE_FORMS = (
 _DATE = re.compile(
     rf"(?:[a-z]{{3,9}},? )?(?:{'|'.join(_DATE_FORMS)})(?:[ T,:]+(?:at )?{_CLOCK}.*)?", re.I
 )
+_COMPACT_DATE = re.compile(rf"{_YEAR}[01]\d[0-3]\d")
 _MONTH = re.compile(
     rf"{_YEAR}[-/](?:0[1-9]|1[0-2])|(?:0?[1-9]|1[0-2])[-/]{_YEAR}"
     rf"|{_MONTH_NAME}[- ](?:{_YEAR}|\d\d)",
@@ -158,6 +159,8 @@ def _are_numeric_ids(levels: list[str], rows: int) -> bool:
     Ids recur, have one length, or fill their range. Amounts do none of these.
     """
     if not all(level.isdecimal() and len(level) < 19 for level in levels):
+        return False
+    if all(map(_COMPACT_DATE.fullmatch, levels)):
         return False
     numbers = [*map(int, levels)]
     recur, fill = (

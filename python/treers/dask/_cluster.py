@@ -20,15 +20,16 @@ def workers(client: Any) -> dict[str, Any]:
         present = client.scheduler_info(n_workers=-1)["workers"]
         if ready := {address: own for address, own in present.items() if own["status"] != "paused"}:
             return ready
-        if time.monotonic() > deadline and (present or not _is_scaling_up(client.cluster)):
+        if time.monotonic() > deadline and (present or not _can_scale_up(client.cluster)):
             full = "every Dask worker is out of memory: give them more, or add some"
             raise RuntimeError(full if present else "the Dask cluster has no workers")
         time.sleep(POLL)
 
 
-def _is_scaling_up(cluster: Any) -> bool:
-    """Whether `adapt` has asked for workers, which may wait long in a queue."""
-    return getattr(cluster, "_adaptive", None) is not None and bool(cluster.plan)
+def _can_scale_up(cluster: Any) -> bool:
+    """Whether `adapt` will ask for workers, which may wait long in a queue."""
+    adaptive = getattr(cluster, "_adaptive", None)
+    return adaptive is not None and adaptive.state != "stopped" and adaptive.maximum > 0
 
 
 class Lease:
