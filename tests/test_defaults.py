@@ -23,6 +23,14 @@ def test_a_balanced_interaction_is_learnt(seed, encode):
     assert Regressor(random_state=seed).fit(X, y).score(X, y) > 0.95
 
 
+@pytest.mark.parametrize(("bits", "repeats"), [(2, 1500), (2, 3000), (3, 50), (3, 48)])
+def test_parity_is_learnt_though_every_fold_is_balanced(bits, repeats):
+    X = np.repeat(np.indices([2] * bits).reshape(bits, -1).T, repeats, axis=0)
+    y = X.sum(axis=1) % 2
+    assert Classifier(random_state=0).fit(X, y).score(X, y) == 1
+    assert Regressor(random_state=0).fit(X, y).score(X, y) > 0.95
+
+
 def with_wild_targets(seed, wild):
     random = np.random.default_rng(seed)
     X = random.normal(size=(4000, 2))
@@ -36,6 +44,19 @@ def with_wild_targets(seed, wild):
 def test_wild_targets_do_not_stop_the_search(seed, wild):
     X, y, X_new, y_new = with_wild_targets(seed, wild)
     assert np.median(abs(Regressor(random_state=0).fit(X, y).predict(X_new) - y_new)) < 6
+
+
+def test_a_code_in_many_targets_does_not_stop_the_search():
+    X, y, X_new, y_new = with_wild_targets(0, [99999] * 30)
+    # The codes alone raise the mean by 1500.
+    assert np.median(abs(Regressor(random_state=0).fit(X, y).predict(X_new) - y_new)) < 100
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_a_wild_target_does_not_raise_every_prediction_under_a_log_link(seed):
+    X, y, X_new, y_new = with_wild_targets(seed, [99999])
+    model = Regressor(random_state=0, loss="gamma").fit(X, y + 500)
+    assert np.median(abs(model.predict(X_new) - 500 - y_new)) < 6
 
 
 @pytest.mark.parametrize(
@@ -124,6 +145,14 @@ def test_a_rare_code_has_a_bin_of_its_own(code, model):
     x[:25] = code
     y = 50.0 * (x == code)
     model = clone(model).set_params(random_state=0).fit(x[:, None], y)
+    np.testing.assert_allclose(model.predict(x[:, None]), y, atol=0.5)
+
+
+@pytest.mark.parametrize(("code", "values"), [(-1, 400), (-9, 3000), (3000, 3000)])
+def test_a_rare_code_right_beside_the_values_has_a_bin_of_its_own(code, values):
+    x = np.r_[[code] * 25, np.random.default_rng(0).integers(values, size=20_000)]
+    y = 50.0 * (x == code)
+    model = Regressor(random_state=0).fit(x[:, None], y)
     np.testing.assert_allclose(model.predict(x[:, None]), y, atol=0.5)
 
 

@@ -1,5 +1,6 @@
 """Rows that are held out stand for new ones, whatever relates the table's rows."""
 
+import itertools
 import pickle
 import warnings
 
@@ -125,6 +126,47 @@ def test_independent_rows_get_no_warning_in_any_order(seed, order):
     assert Classifier(random_state=0, learning_rate=0.3).fit(X, y > 2).score(X, y > 2) > 0.9
 
 
+@every_way
+@pytest.mark.parametrize("seed", range(3))
+def test_a_target_that_waves_along_the_sorted_column_is_learnt(way, seed):
+    random = np.random.default_rng(seed)
+    X, X_new = np.sort(30 * random.random((2, 600, 1)), axis=1)
+    y = np.sin(X[:, 0]) + random.normal(size=600) / 10 > 0
+    assert clone(HOLDING_OUT[way]).fit(X, y).score(X_new, np.sin(X_new[:, 0]) > 0) > 0.93
+
+
+@pytest.mark.parametrize("encoding", ["numbers", "text", "one-hot"])
+@pytest.mark.parametrize("seed", range(3))
+def test_an_experiment_in_standard_order_is_learnt(encoding, seed):
+    random = np.random.default_rng(seed)
+    cells = pd.DataFrame(itertools.product(range(4), range(4), range(3)), columns=[*"abc"])
+    if encoding != "numbers":
+        cells = cells.replace(dict(enumerate(["none", "low", "medium", "high"])))
+    if encoding == "one-hot":
+        cells = pd.get_dummies(cells)
+    means, rows = random.normal(size=48), np.repeat(range(48), 10)
+    y = means[rows] + 0.3 * random.normal(size=480)
+    assert Regressor(random_state=0).fit(cells.iloc[rows], y).score(cells, means) > 0.97
+
+
+def test_a_grid_of_measurements_gets_no_warning():
+    X = np.reshape(np.meshgrid(*[np.linspace(-3, 3, 50)] * 2), (2, -1)).T
+    y = np.sin(3 * X[:, 0]) * np.cos(3 * X[:, 1])
+    assert Regressor(random_state=0, learning_rate=0.3).fit(X, y).score(X, y) > 0.95
+
+
+def test_a_seasonal_series_keeps_its_seasons():
+    for seed in range(3):
+        random, day = np.random.default_rng(seed), np.arange(3000)
+        weather = np.convolve(random.normal(size=3009), np.ones(10) / 10**0.5, "valid")
+        X = np.column_stack([day, day % 7, weather])
+        y = np.sin(day * 2 * np.pi / 365) + 0.3 * (weather + random.normal(size=3000)) > 0
+        seen = random.random(3000) < 0.75
+        with warnings.catch_warnings(action="ignore"):
+            model = Classifier(random_state=0).fit(X[seen], y[seen])
+        assert log_loss(y[~seen], model.predict_proba(X[~seen])) < 0.3
+
+
 def rare_positives(seed, rows, encode):
     random = np.random.default_rng(seed)
     X = random.integers(6, size=(rows, 10))
@@ -160,7 +202,10 @@ def test_oversampling_is_like_weighting(encoding, way):
     assert recalls[0] > recalls[1] - 0.15 > 0.25
 
 
-@pytest.mark.parametrize("numbering", [np.arange, np.random.default_rng(0).permutation])
+@pytest.mark.parametrize(
+    "numbering",
+    [np.arange, np.random.default_rng(0).permutation, lambda rows: np.arange(rows) / 24],
+)
 def test_copies_are_found_beside_a_row_number(numbering):
     (X, y), (X_new, y_new) = (rare_positives(seed, 4000, ENCODINGS["text"]) for seed in (0, 1))
     rows = np.random.default_rng(0).permutation(np.r_[:2000, np.tile(np.flatnonzero(y[:2000]), 11)])
@@ -247,3 +292,16 @@ def test_bad_groups_are_refused_and_change_nothing(way, groups, message):
     with pytest.raises(ValueError, match=message):
         model.fit(X, y, groups=groups)
     np.testing.assert_array_equal(model.predict_proba(X), before)
+
+
+def test_groups_that_each_have_a_class_to_themselves_are_refused():
+    X, y, _ = patients(0, count=30)
+    for model in HOLDING_OUT.values():
+        with pytest.raises(ValueError, match="too few groups that share their classes"):
+            clone(model).fit(X, y, groups=y)
+
+
+def test_one_group_leaves_nothing_out_of_bag():
+    X, y, _ = patients(0, count=30)
+    with pytest.raises(ValueError, match="only one group"):
+        treers.RandomForestClassifier(oob_score=True).fit(X, y, groups=np.zeros(len(y)))

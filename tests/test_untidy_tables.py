@@ -318,6 +318,8 @@ UNPARSED = {
             "%a %b %d %H:%M:%S %Y",
             "%Y-%m-%d %I:%M %p",
             "%Y%m%d",
+            "%Y_%m_%d",
+            "%G-W%V-%u",
         )
     },
     **{
@@ -331,6 +333,9 @@ UNPARSED = {
             "({:.2f})",
             "{:.0f}kg",
             "{:e}",
+            "{:.1f}K",
+            "{:.0f} sqft",
+            "<{:.3f}",
         )
     },
     "decimal commas": [european(f"{amount:,.2f} €") for amount in AMOUNTS],

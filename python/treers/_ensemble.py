@@ -124,10 +124,16 @@ class Ensemble(Repeating):
         if earlier and earlier.attributes["n_outputs_"] != data.outputs:
             raise ValueError("warm_start cannot change the number of columns in y")
         sampling = self._sampling(recipe, data)
+        if earlier and self.oob_score:
+            # One score is over all the trees, so the new ones must draw as the earlier did.
+            spares = Sampling(**earlier.private["bags"][0].sampling).spares_heavy_rows
+            sampling = sampling._replace(spares_heavy_rows=spares)
         shape = len(data.target), data.schema.width
         weights = data.weights if self.bootstrap else None
         # A saved model holds the groups' numbers, not their names.
         numbers = None if data.groups is None else np.unique_inverse(data.groups)[1].astype("u8")
+        if self.oob_score and numbers is not None and not numbers.any():
+            raise ValueError("groups has only one group, so no rows can be out of bag")
         fresh = Bags(sampling._asdict(), shape, weights, data.kept, self._seeds(earlier), numbers)
         if recipe.balance and not earlier:
             data.schema.weighted, data.schema.class_weights = True, None

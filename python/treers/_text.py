@@ -37,9 +37,13 @@ _DIGITS = (
     r"|\d{1,3}(?:,\d\d)*(?:[,'\N{RIGHT SINGLE QUOTATION MARK}\s]\d{3})+(?:\.\d+)?"
     r"|\d{1,3}(?:[.\s]\d{3})+(?:,\d+)?)"
 )
-_AMOUNT = rf"(?:{_CURRENCY}\s?{_SIGN}\(?{_DIGITS}[kKMB]?|{_DIGITS}(?:\s?(?:{_CURRENCY}|{_UNIT}))?)"
+# After a space, any word in lower case is a unit. 12K could be a seat, but 1.2K cannot.
+_SUFFIX = rf"(?:\s?(?:{_CURRENCY}|{_UNIT})| [a-z][a-z./²³]*(?: ft)?)"
+_AMOUNT = rf"(?:{_CURRENCY}\s?{_SIGN}\(?{_DIGITS}[kKMB]?|{_DIGITS}{_SUFFIX}?|\d+\.\d+[kKMB])"
+# As a laboratory writes a value beyond its limit of detection.
+_BOUND = re.compile(r"[<>≤≥~]=? ?")
 # Accountants put a negative amount in brackets, or its sign last.
-_NUMBER = re.compile(rf"\(?{_SIGN}{_AMOUNT}[-)]?|{_SIGN}[iI]nf")
+_NUMBER = re.compile(rf"(?:{_BOUND.pattern})?\(?{_SIGN}{_AMOUNT}[-)]?|{_SIGN}[iI]nf")
 _WHOLE_NUMBER = re.compile(r"\d+")
 _BARE = re.compile(r"-?\d+(\.\d+)?")
 # A leading zero, more digits than a float holds, or letters beside digits.
@@ -54,7 +58,8 @@ _DATE_FORMS = (
     rf"{_DAY}-{_DAY}-\d\d",
     r"[0-3]\d\.[01]\d\.\d\d",
     rf"{_YEAR}[-/][01]?\d[-/]{_DAY}",
-    rf"{_YEAR}\.[01]\d\.[0-3]\d",
+    rf"{_YEAR}[._][01]\d[._][0-3]\d",
+    rf"{_YEAR}-W[0-5]\d-[1-7]",
     rf"{_YEAR}[01]\d[0-3]\dT\d{{4,6}}Z?",
     rf"{_YEAR}[年년] ?\d\d?[月월] ?\d\d?[日일]",
     rf"{_YEAR}[-/ ]{_MONTH_NAME}[-/ ]{_DAY}",
@@ -133,8 +138,8 @@ def _refuse_numbers(levels: list[str], values: list[str], recurring: bool, label
     numbers = list(filter(_NUMBER.fullmatch, values))
     if not _are_most(numbers, values) or _are_codes(values) or _are_versions(values):
         return
-    strays = [level for level in levels if not _NUMBER.fullmatch(level.strip())]
-    formatted = [number for number in numbers if not _BARE.fullmatch(number)]
+    strays = [each for each in levels if _BOUND.match(each) or not _NUMBER.fullmatch(each.strip())]
+    formatted = [each for each in numbers if not (_BARE.fullmatch(each) or _BOUND.match(each))]
     if recurring and not formatted and len(values) == len(levels):
         return
     remedies = []

@@ -52,6 +52,9 @@ pub struct Booster<'a> {
     pub rounds: usize,
     /// Whether to build the trees, or only learn their losses.
     pub keeps_trees: bool,
+    /// Whether a tree that finds no split tries again on half of the rows. In an exactly balanced
+    /// interaction, such as XOR, no first split gains anything until chance tips it.
+    pub breaks_balance: bool,
     /// After each new round.
     pub scores: Vec<Scores>,
     schema: &'a Schema,
@@ -92,6 +95,7 @@ impl<'a> Booster<'a> {
             trees,
             rounds: 0,
             keeps_trees: true,
+            breaks_balance: false,
             scores,
             schema,
             seed,
@@ -197,14 +201,23 @@ impl<'a> Booster<'a> {
         let (binning, mut random) =
             (training.shards.setting.binning, Random::new(self.seed, round as u64));
         let sample = random.bits();
-        training.shards.order(&Order::Sample(params.subsample, sample))?;
         let limits = training.limits(output, loss, params);
         let seed = Random::new(random.bits(), output as u64).bits();
         if output == outputs {
             let signs = (0..outputs).map(|_| [-1.0, 1.0][random.below(2)]);
             training.shards.order(&Order::Project(signs.collect()))?;
         }
-        let mut tree = self.grower.grow(&mut training.shards, output, &limits, seed)?;
+        let mut grow = |share: f64| {
+            training.shards.order(&Order::Sample(share, sample))?;
+            self.grower.grow(&mut training.shards, output, &limits, seed)
+        };
+        let mut tree = grow(params.subsample)?;
+        if self.breaks_balance && tree.splits.is_empty() {
+            tree = grow(params.subsample / 2.0)?;
+            if tree.splits.is_empty() {
+                tree = grow(params.subsample)?;
+            }
+        }
 
         let weights = match training.shards.setting.weighted {
             true => training.shards.leaf_sums(Measure::One)?,

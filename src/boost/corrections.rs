@@ -29,6 +29,8 @@ pub struct Corrections<'a> {
     /// Each rare class, and its rows.
     rare: Vec<(usize, u64)>,
     many_lone: bool,
+    /// Whether predictions must add up to the targets' total.
+    matches_total: bool,
 }
 
 impl<'a> Corrections<'a> {
@@ -40,12 +42,19 @@ impl<'a> Corrections<'a> {
             rare.retain(|&(_, own)| own <= MOST_RARE_ROWS.min(rows / ROWS_PER_RARE_ROW));
         }
         let lone = rare.iter().filter(|class| class.1 == 1).count() as u64;
-        Ok(Self { params, rare, many_lone: lone > FEW_LONE_ROWS.max(rows / ROWS_PER_LONE_ROW) })
+        let many_lone = lone > FEW_LONE_ROWS.max(rows / ROWS_PER_LONE_ROW);
+        let mut matches_total = matches!(params.loss, Loss::Tweedie(_));
+        if matches_total {
+            // A wild target would raise every prediction. Among zeros, it is just a large claim.
+            let extremes = all.survey()?.extremes;
+            matches_total = extremes.tame_range().is_none() || extremes.range()[0] == 0.0;
+        }
+        Ok(Self { params, rare, many_lone, matches_total })
     }
 
     /// Whether members must [keep](Order::Keep) their scores on training rows.
     pub fn are_needed(&self) -> bool {
-        matches!(self.params.loss, Loss::Tweedie(_)) || !self.rare.is_empty()
+        self.matches_total || !self.rare.is_empty()
     }
 
     /// Corrects a `model` whose scores on some `rows` are those that they kept, times `weights`.
@@ -62,7 +71,7 @@ impl<'a> Corrections<'a> {
         // Its gradients are still those of a constant, which tell each class from the rest.
         let mut booster = Booster::new(task, self.params, 0, Fold::whole(rows.again()?))?;
         booster.training.shards.order(&Order::Mix(weights))?;
-        if self.rare.is_empty() {
+        if self.matches_total {
             // The loss's unit is the mean target, and the predictions' mean becomes that too.
             model.base[0] -=
                 ln(booster.training.mean(Measure::Prediction(booster.loss.ln_unit))?);

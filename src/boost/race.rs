@@ -116,7 +116,7 @@ pub fn run<'a>(
         corrections.apply(task, &mut model, &folds[0].training, weights)?;
         model
     };
-    // Known subjects have no shortfall, and each kind gets half of the error.
+    // Totals are right for known subjects and too low for new ones. The compromise lies halfway.
     model.base[0] += shortfall / 2.0;
     let Runner { mut scores, best, .. } = runners.swap_remove(picks[0].shape);
     scores.truncate(best.0);
@@ -166,8 +166,8 @@ struct Refitter<'r, 'a> {
 }
 
 impl<'a> Refitter<'_, 'a> {
-    /// Fills a `share` of the progress bar. A pick whose refit fails, as it does when no first split
-    /// gains anything in an exactly balanced table, gets its best fold's model instead.
+    /// Fills a `share` of the progress bar. A pick whose refit does worse than its folds gets its
+    /// best fold's model instead.
     fn fit(&self, runners: &[Runner<'a>], picks: &mut [Pick], share: f64) -> Result<Member> {
         let (job, rows) = (self.all.setting.job, picks.iter().map(|_| self.all.again()));
         let rows = rows.collect::<Result<Vec<_>>>()?;
@@ -176,6 +176,7 @@ impl<'a> Refitter<'_, 'a> {
         let members = job.map_if(self.task.is_shared(), each, |(at, runner, pick, rows)| {
             let params = Params { learning_rate: pick.learning_rate, ..runner.params.clone() };
             let mut booster = Booster::new(self.task, &params, 0, Fold::whole(rows))?;
+            booster.breaks_balance = true;
             for _ in 0..pick.rounds {
                 booster.add_round()?;
                 job.advance(pick.weight * share / pick.rounds as f64);
@@ -194,6 +195,7 @@ impl<'a> Refitter<'_, 'a> {
             let held_out = vec![(Kind::Scattered, self.all.again()?)];
             let rows = Fold { held_out, ..Fold::whole(self.folds[fold].training.again()?) };
             let mut booster = Booster::new(self.task, runner.params, fold as u64 + 1, rows)?;
+            booster.breaks_balance = true;
             (0..pick.rounds).try_for_each(|_| booster.add_round())?;
             self.keep(&mut booster.held_out[0].1.shards, at)?;
             Ok(Member { weight: pick.weight, base: booster.base, trees: booster.trees })
@@ -220,7 +222,7 @@ impl<'a> Runner<'a> {
         let mut folds = Vec::new();
         for (fold, stream) in rows.iter().zip(1..) {
             let mut booster = Booster::new(task, params, stream, fold.again()?)?;
-            booster.keeps_trees = keeps_trees;
+            (booster.keeps_trees, booster.breaks_balance) = (keeps_trees, true);
             folds.push(booster);
         }
         let judge = Booster::judge(&mut folds, names_subjects)?;

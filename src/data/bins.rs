@@ -7,7 +7,7 @@ const BINS_PER_SPECIAL_EDGE: usize = 8;
 /// A gap is wide if it is [`WIDE`] times the span of this many gaps next to it.
 const NEARBY: usize = 16;
 const WIDE: f64 = 1.5;
-/// A value is a spike if it has this many rows, and the next has one.
+/// A value is a spike if it has this many rows, and is at an end or the next has one.
 const SPIKE: u32 = 8;
 
 /// A threshold that has `below` on its left (at or under it) and `above` on its right.
@@ -31,6 +31,10 @@ pub fn edges(values: &[f64], counts: &[u32], bins: usize) -> Vec<f64> {
         special = wide_gaps(values);
         // A value that fills a bin is set apart anyway.
         let full = counts.iter().map(|&count| u64::from(count)).sum::<u64>() / bins as u64;
+        // A code such as -1 may lie right beside the other values, but always at one end.
+        let last = values.len() - 1;
+        let ends = [(0, counts[0]), (last - 1, counts[last])].into_iter();
+        special.extend(ends.filter(|&(_, count)| is_spike(count, full)).map(|(at, _)| at));
         special.extend(beside_spikes(counts, full));
         special.truncate(bins / BINS_PER_SPECIAL_EDGE);
     }
@@ -66,10 +70,14 @@ fn wide_gaps(values: &[f64]) -> Vec<usize> {
     found.into_iter().map(|(_, at)| at).collect()
 }
 
+fn is_spike(count: u32, most: u64) -> bool {
+    count >= SPIKE && u64::from(count) <= most
+}
+
 /// The positions of the values that a spike of at `most` so many rows follows, or that are one.
 fn beside_spikes(counts: &[u32], most: u64) -> impl Iterator<Item = usize> {
-    let is_spike = move |count: u32| count >= SPIKE && u64::from(count) <= most;
-    let parts = move |pair: &[u32]| pair[0].min(pair[1]) == 1 && is_spike(pair[0].max(pair[1]));
+    let parts =
+        move |pair: &[u32]| pair[0].min(pair[1]) == 1 && is_spike(pair[0].max(pair[1]), most);
     counts.windows(2).enumerate().filter(move |(_, pair)| parts(pair)).map(|(at, _)| at)
 }
 

@@ -9,7 +9,7 @@
 
 use std::collections::BTreeMap;
 
-use super::sample::Sample;
+use super::sample::{Sample, are_whole};
 use super::tally::{Entry, Tally};
 use crate::data::{Table, ordered};
 use crate::error::Result;
@@ -73,7 +73,7 @@ pub fn fingerprints(table: &Table, identifiers: &[usize], job: &Job) -> Result<V
 }
 
 /// The columns that identify rows, and the chance that two rows match in all the others, were those
-/// independent. An identifier holds whole numbers or levels, and none twice.
+/// independent. An identifier has no value twice, and holds levels, whole numbers or rising ones.
 pub fn study(sample: &Sample, schema: &Schema, job: &Job) -> Result<(Vec<usize>, f64)> {
     let columns = sample.map_columns(job, |column, values| {
         let mut sorted = collect(values.iter().map(|&value| ordered(value)))?;
@@ -81,10 +81,9 @@ pub fn study(sample: &Sample, schema: &Schema, job: &Job) -> Result<(Vec<usize>,
         let (distinct, squares) = sorted
             .chunk_by(|a, b| a == b)
             .fold((0, 0), |(distinct, squares), run| (distinct + 1, squares + run.len().pow(2)));
-        let is_whole = |value: &f64| value.is_nan() || (*value as i64) as f64 == *value;
-        let whole = schema.levels[column].is_some() || values.iter().all(is_whole);
+        let whole = schema.levels[column].is_some() || are_whole(values);
         Ok(match whole {
-            true if distinct == values.len() => (Some(column), 1.0),
+            _ if distinct == values.len() && (whole || values.is_sorted()) => (Some(column), 1.0),
             false if distinct > MOST_DISCRETE_VALUES => (None, 0.0),
             _ => (None, squares as f64 / values.len().pow(2) as f64),
         })

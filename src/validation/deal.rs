@@ -10,7 +10,7 @@ use serde::{Deserialize, Serialize};
 
 use super::tally::{Entry, Keying, Tally, outcome};
 use super::{Kind, Place, Request};
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::job::Job;
 use crate::learner::Rows;
 use crate::memory::{collect, with_capacity};
@@ -63,7 +63,7 @@ pub fn plans(
 ) -> Result<Vec<Plan>> {
     let runs = place_runs(request, &keying, whole);
     let mut keys = match grouped {
-        true => place_groups(request, &whole.entries),
+        true => place_groups(request, &whole.entries)?,
         false => place_copies(request, &whole.entries, &copied, |row| runs[keying.runs.of(row)]),
     };
     let class = |(at, rows)| Class { rows, before: 0, keyed: grouped || copied[at] > 1 };
@@ -116,18 +116,25 @@ fn place_runs(request: &Request, keying: &Keying, whole: &Tally) -> Vec<Option<P
     places
 }
 
-fn place_groups(request: &Request, entries: &[Entry]) -> Vec<Key> {
+fn place_groups(request: &Request, entries: &[Entry]) -> Result<Vec<Key>> {
     // In order of appearance, so that the groups' names do not matter.
     let mut groups = Vec::from_iter(entries.chunk_by(|a, b| a.key == b.key));
     groups.sort_by_cached_key(|group| group.iter().map(|entry| entry.first).min());
     let unit = |group: &&[Entry]| group.iter().map(|entry| (entry.class, entry.rows)).collect();
     let folds = deal(request, &Vec::from_iter(groups.iter().map(unit)), true);
+    if folds.iter().all(|&fold| fold == Place::TRAINING.fold) {
+        let cause = match groups.len() {
+            1 => "groups has only one group",
+            _ => "groups has too few groups that share their classes with others",
+        };
+        return Err(Error::Input(format!("{cause}, so no rows can be held out")));
+    }
     let keys = groups.iter().zip(folds).flat_map(|(group, fold)| {
         group.iter().map(move |entry| Key::new(entry, vec![Place { fold, kind: Kind::Scattered }]))
     });
     let mut keys = Vec::from_iter(keys);
     keys.sort_unstable_by_key(|key| key.name);
-    keys
+    Ok(keys)
 }
 
 /// Copies go where the run of their first row does, if that is a unit.
@@ -158,7 +165,7 @@ fn place_copies(
 }
 
 /// A fold for each unit. The largest go first, each to the fold that most lacks its rarest class.
-/// If the units are `all` that their classes have, one that is alone with a class is never held out.
+/// If no rows lie outside the units (`all`), one that has every row of a class is never held out.
 fn deal(request: &Request, units: &[Unit], all: bool) -> Vec<u8> {
     let mut totals = BTreeMap::new();
     units.iter().flatten().for_each(|&(class, rows)| *totals.entry(class).or_insert(0) += rows);

@@ -93,13 +93,21 @@ pub struct Judge {
     expects_known: bool,
     classifies: bool,
     least_on_new: f64,
+    /// The losses of the best stage that was not admitted.
+    refused: Option<Losses>,
 }
 
 impl Judge {
     /// A table that `names_subjects` in a column usually wants known ones. But a model that
     /// `classifies` could then be surely wrong about new ones, so they are protected all the same.
     pub fn new(start: Losses, names_subjects: bool, classifies: bool) -> Self {
-        Self { start, expects_known: names_subjects, classifies, least_on_new: f64::MAX }
+        Self {
+            start,
+            expects_known: names_subjects,
+            classifies,
+            least_on_new: f64::MAX,
+            refused: None,
+        }
     }
 
     /// What to minimise.
@@ -119,16 +127,26 @@ impl Judge {
         let above = |loss: f64, share: f64| loss + share * loss.abs();
         let most = above(self.least_on_new, MOST_ABOVE_LEAST)
             .max(above(self.start[Kind::InRun].value(), MOST_ABOVE_CONSTANT));
-        !self.protects_new() || new <= most
+        let admitted = !self.protects_new() || new <= most;
+        if !admitted && self.refused.is_none_or(|best| self.score(losses) < self.score(&best)) {
+            self.refused = Some(*losses);
+        }
+        admitted
     }
 
     pub fn protects_new(&self) -> bool {
         self.classifies || !self.expects_known
     }
 
-    /// Whether a model gains so much more on known subjects than on new ones that rows must be
-    /// related. The two kinds are different rows, so each loss is taken as a share of a constant's.
-    pub fn finds_related(&self, losses: &Losses) -> bool {
+    /// Whether the stage that was `kept`, or a better one that was refused, shows related rows.
+    pub fn finds_related(&self, kept: &Losses) -> bool {
+        let better = self.refused.filter(|refused| self.score(refused) < self.score(kept));
+        self.favours_known(kept) || better.is_some_and(|losses| self.favours_known(&losses))
+    }
+
+    /// Whether a model gains far more on known subjects than on new ones. The two kinds are
+    /// different rows, so each loss is taken as a share of a constant's.
+    fn favours_known(&self, losses: &Losses) -> bool {
         let (Some([known, new]), Some(start)) = (losses.both(), self.start.both()) else {
             return false;
         };

@@ -22,7 +22,7 @@ use sample::Sample;
 use serde::{Deserialize, Serialize};
 use tally::{Keying, Tally};
 
-use crate::error::{Error, Result};
+use crate::error::Result;
 use crate::job::Job;
 use crate::learner::Rows;
 use crate::model::Schema;
@@ -113,9 +113,6 @@ pub fn plan(
         Answer::Sample(_) => None,
     }));
     let whole = Tally::merge(&tallies)?;
-    if grouped && whole.entries.iter().all(|entry| entry.key == whole.entries[0].key) {
-        return Err(Error::Input("groups has only one group, so no rows can be held out".into()));
-    }
     let copied = if grouped { Vec::new() } else { copies::find(&whole, chance_of_match) };
     let names_subjects = keying.runs.names_subjects;
     let each = deal::plans(request, keying, grouped, copied, &whole, &tallies)?;

@@ -2,14 +2,15 @@
 //! cutting the table into runs of them.
 //!
 //! A column shows a resemblance if rows that are next to each other differ less in it than rows
-//! that are a run apart. A slow trend does not, nor does sorting by a measurement.
+//! that are a run apart. A slow trend does not. Nor does sorting relate any rows, whether by the
+//! target, by a measurement or by the factors of an experiment.
 
 use std::ops::Range;
 
 use serde::{Deserialize, Serialize};
 
 use super::Request;
-use super::sample::Sample;
+use super::sample::{Sample, are_whole};
 use crate::data::ordered;
 use crate::error::Result;
 use crate::job::Job;
@@ -20,6 +21,7 @@ use crate::model::Schema;
 const USUAL_RUNS: usize = 48;
 const LEAST_HELD_RUNS: f64 = 16.0;
 const LEAST_RUNS: usize = 8;
+const LEAST_ROWS: usize = 32;
 /// A column with fewer values that the table is sorted by holds regions or years, not subjects.
 const LEAST_SUBJECTS: usize = 24;
 /// Rows of the sample in a run.
@@ -30,6 +32,8 @@ const LEAST_RESEMBLANCE: f64 = 0.1;
 const LEAST_DEVIATIONS: f64 = 5.5;
 /// A step between two rows is sharp if it is this share of the distance between any two.
 const SHARP: f64 = 0.5;
+/// Sharp steps are the only ones between subjects if they are this many times the others.
+const LEAST_CONTRAST: f64 = 2.5;
 
 #[derive(Clone, Default, Serialize, Deserialize)]
 pub struct Runs {
@@ -45,37 +49,50 @@ struct Resemblance {
     steps: Vec<f64>,
 }
 
+/// What the sample shows of one column.
+struct Column {
+    ranks: Vec<u32>,
+    categorical: bool,
+    /// Whether its values could be names: levels or whole numbers.
+    nominal: bool,
+    found: Vec<Resemblance>,
+}
+
 impl Runs {
     pub fn find(sample: &Sample, schema: &Schema, request: &Request, job: &Job) -> Result<Self> {
         let (len, held) = (sample.numbers.len(), request.share * f64::from(request.folds));
-        let count = USUAL_RUNS.max((LEAST_HELD_RUNS / held) as usize).min(len / LEAST_RUN);
-        if count < LEAST_RUNS {
+        if len < LEAST_ROWS {
             return Ok(Self::default());
         }
+        let count = USUAL_RUNS.max((LEAST_HELD_RUNS / held) as usize);
+        let count = count.min((len / LEAST_RUN).max(LEAST_RUNS));
         let pairs = Pairs::new(sample, (len / USUAL_RUNS).max(LEAST_RUN));
         let columns = sample.map_columns(job, |column, values| {
-            let ranks = ranks(values)?;
-            let found = pairs.resemblances(&ranks)?;
-            let levels = sorted_levels(&ranks, schema.levels[column].is_some());
-            Ok((found, levels))
+            let (ranks, categorical) = (ranks(values)?, schema.levels[column].is_some());
+            let nominal = categorical || are_whole(values);
+            Ok(Column { found: pairs.resemblances(&ranks)?, ranks, categorical, nominal })
         })?;
-        let resembling = || columns.iter().filter(|(found, _)| !found.is_empty());
-        let names_subjects = resembling().any(|(_, levels)| *levels >= Some(LEAST_SUBJECTS));
-        let mut any_evidence = resembling().any(|(_, levels)| levels.is_none());
-        let mut found = Vec::from_iter(columns.into_iter().flat_map(|column| column.0));
-        // Sorting alone relates no rows, whether by a column or by the target.
-        let targets = ranks(&sample.targets)?;
-        if !is_monotone(&targets) {
-            let any_pairs = Pairs { classes: None, ..pairs };
-            let own = any_pairs.resemblances(&targets)?;
-            any_evidence |= !own.is_empty();
-            found.extend(own);
-        }
-        if !any_evidence {
+        if columns.iter().all(|column| column.found.is_empty()) {
             return Ok(Self::default());
         }
-        let starts = sharpest_steps(&found, len, count)?;
-        let starts = starts.into_iter().map(|at| sample.numbers[at]);
+        let keys = sort_keys(&columns, len);
+        let resembling = || columns.iter().zip(&keys).filter(|(own, _)| !own.found.is_empty());
+        let names_subjects = resembling().any(|(own, &is_key)| is_key && own.could_name_subjects());
+        let targets = ranks(&sample.targets)?;
+        let of_target = match is_monotone(&targets) {
+            true => Vec::new(),
+            false => Pairs { classes: None, ..pairs }.resemblances(&targets)?,
+        };
+        // A target that follows the sort keys shows only that they are useful, unless they are names.
+        if resembling().all(|(_, &is_key)| is_key) && (!names_subjects || of_target.is_empty()) {
+            return Ok(Self::default());
+        }
+        let mut found = Vec::from_iter(columns.into_iter().flat_map(|column| column.found));
+        let windows = between_subjects(&mean_steps(&found, len)?, count);
+        found.extend(of_target);
+        let steps = mean_steps(&found, len)?;
+        let starts = windows.into_iter().map(|window| sharpest(&steps, window));
+        let starts = starts.map(|at| sample.numbers[at]);
         Ok(Self { starts: starts.collect(), names_subjects })
     }
 
@@ -170,27 +187,82 @@ fn is_monotone(ranks: &[u32]) -> bool {
     ranks.is_sorted() || ranks.iter().rev().is_sorted()
 }
 
-/// A column's number of values, if the table is sorted by it. Categories may come in any order.
-fn sorted_levels(ranks: &[u32], categorical: bool) -> Option<usize> {
-    let mut stretches = Vec::from(ranks);
-    stretches.dedup();
-    stretches.sort_unstable();
-    let sorted = is_monotone(ranks) || (categorical && stretches.is_sorted_by(|a, b| a < b));
-    sorted.then_some(stretches.len())
+impl Column {
+    fn could_name_subjects(&self) -> bool {
+        self.nominal && distinct(&self.ranks) >= LEAST_SUBJECTS
+    }
+
+    /// Whether its values are in order within each block of rows. Categories may be in any order.
+    fn is_sorted_within(&self, blocks: &[Range<usize>]) -> bool {
+        let mut blocks = blocks.iter().map(|block| &self.ranks[block.clone()]);
+        match self.categorical {
+            true => blocks.all(|own| own.chunk_by(u32::eq).count() == distinct(own)),
+            false => {
+                blocks.clone().all(<[u32]>::is_sorted)
+                    || blocks.all(|own| own.iter().rev().is_sorted())
+            }
+        }
+    }
 }
 
-/// Where to cut a sample of `len` rows into about `count` runs, so as to part no subject's rows.
-fn sharpest_steps(found: &[Resemblance], len: usize, count: usize) -> Result<Vec<usize>> {
+fn distinct(ranks: &[u32]) -> usize {
+    let mut sorted = Vec::from(ranks);
+    sorted.sort_unstable();
+    sorted.chunk_by(u32::eq).count()
+}
+
+/// Whether each column is one that the `len` rows are sorted by: first, or among rows that tie.
+fn sort_keys(columns: &[Column], len: usize) -> Vec<bool> {
+    let whole = Vec::from_iter(std::iter::once(0..len));
+    let mut keys = Vec::from_iter(columns.iter().map(|column| column.is_sorted_within(&whole)));
+    // The rows that tie in every key so far. A row number would leave none, and is passed over.
+    let mut blocks = whole;
+    loop {
+        let before = blocks.len();
+        for (column, is_key) in columns.iter().zip(&mut keys) {
+            if !column.is_sorted_within(&blocks) {
+                continue;
+            }
+            let mut finer = Vec::new();
+            for Range { mut start, end } in blocks.iter().cloned() {
+                for equal in column.ranks[start..end].chunk_by(u32::eq) {
+                    finer.push(start..start + equal.len());
+                    start += equal.len();
+                }
+            }
+            // A column that parts no ties is a subject's constant, or the last dummy of a key.
+            *is_key |= finer.len() > blocks.len() || distinct(&column.ranks) == 2;
+            if finer.len() < len {
+                blocks = finer;
+            }
+        }
+        if blocks.len() == before {
+            return keys;
+        }
+    }
+}
+
+/// For each of `len` rows, its mean step in all that was `found`.
+fn mean_steps(found: &[Resemblance], len: usize) -> Result<Vec<f64>> {
     let weight = |own: &Resemblance| own.strength.powi(2);
     let total: f64 = found.iter().map(weight).sum();
     let step = |at: usize| found.iter().map(|own| weight(own) * own.steps[at]).sum::<f64>() / total;
-    let steps = collect((0..len).map(step))?;
-    let sharpest = |run: usize| {
-        let window = (2 * run - 1) * len / (2 * count)..(2 * run + 1) * len / (2 * count);
-        window.max_by(|&a, &b| steps[a].total_cmp(&steps[b]))
-    };
-    let all = Vec::from_iter((1..count).filter_map(sharpest));
+    collect((0..len).map(step))
+}
+
+fn sharpest(steps: &[f64], window: Range<usize>) -> usize {
+    window.clone().max_by(|&a, &b| steps[a].total_cmp(&steps[b])).unwrap_or(window.start)
+}
+
+/// The windows in which to cut the sample into about `count` runs, so as to part no subject's rows.
+fn between_subjects(steps: &[f64], count: usize) -> Vec<Range<usize>> {
+    let edge = |run: usize| (2 * run - 1) * steps.len() / (2 * count);
+    let all = Vec::from_iter((1..count).map(|run| edge(run)..edge(run + 1)));
     // A subject with many rows fills several windows, which then have no sharp step.
-    let sharp = Vec::from_iter(all.iter().copied().filter(|&at| steps[at] >= SHARP));
-    Ok(if sharp.len() + 1 >= LEAST_RUNS { sharp } else { all })
+    let height = |window: &Range<usize>| steps[sharpest(steps, window.clone())];
+    let (sharp, blunt): (Vec<_>, Vec<_>) =
+        all.iter().cloned().partition(|own| height(own) >= SHARP);
+    let mean = |some: &[Range<usize>]| some.iter().map(height).sum::<f64>() / some.len() as f64;
+    let stand_out = sharp.len() + 1 >= LEAST_RUNS && mean(&sharp) >= LEAST_CONTRAST * mean(&blunt);
+    if stand_out { sharp } else { all }
 }

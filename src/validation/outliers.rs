@@ -7,6 +7,8 @@ use serde::{Deserialize, Serialize};
 
 /// At each end, at most one target in this many is wild, and fewer than [`KEPT`].
 const ROWS_PER_OUTLIER: usize = 100;
+/// But one in this many may hold the same code.
+const ROWS_PER_CODE: usize = 20;
 const KEPT: usize = 128;
 const LEAST_ROWS: usize = 20;
 /// A wild target lies beyond the others by this many times their range.
@@ -63,7 +65,8 @@ impl Extremes {
             return None;
         }
         let (values, last) = (&self.values, self.values.len() - 1);
-        let most = (self.rows / ROWS_PER_OUTLIER).clamp(1, KEPT - 1);
+        let [most, most_codes] =
+            [ROWS_PER_OUTLIER, ROWS_PER_CODE].map(|rows| (self.rows / rows).clamp(1, KEPT - 1));
         // How many are wild at the end that `from_end` counts from. Halves cannot overflow.
         let wild = |from_end: &dyn Fn(usize) -> f64| {
             let is_cut = |&count: &usize| {
@@ -71,7 +74,8 @@ impl Extremes {
                 let gap = (from_end(count - 1) / 2.0 - from_end(count) / 2.0).abs();
                 range > 0.0 && gap > LEAST_GAP * range
             };
-            (1..=most).rfind(is_cut).unwrap_or(0)
+            let codes = (0..most_codes).take_while(|&at| from_end(at) == from_end(0)).count();
+            (1..=most.max(codes)).rfind(is_cut).unwrap_or(0)
         };
         let (low, high) = (wild(&|at| values[at]), wild(&|at| values[last - at]));
         (low + high > 0).then(|| [values[low], values[last - high]])

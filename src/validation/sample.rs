@@ -103,3 +103,8 @@ impl Sample {
         })
     }
 }
+
+/// Whether a column holds only whole numbers and gaps.
+pub fn are_whole(values: &[f64]) -> bool {
+    values.iter().all(|&value| value.is_nan() || (value as i64) as f64 == value)
+}
