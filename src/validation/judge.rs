@@ -10,10 +10,12 @@ use super::Kind;
 
 /// The loss on new subjects rises far more slowly past its least than that on known ones falls, so
 /// this small weight costs both about as much on real panels.
-const WEIGHT_OF_NEW: f64 = 0.125;
-/// The loss on new subjects may exceed a constant's, or its own least, by these shares.
-const MOST_ABOVE_CONSTANT: f64 = 0.01;
-const MOST_ABOVE_LEAST: f64 = 0.07;
+const WEIGHT_OF_NEW: f64 = 0.2;
+/// The loss on new subjects may give back this share of its best gain over a constant's. The rest
+/// allows for luck in the few subjects that were held out.
+const MOST_GIVEN_BACK: f64 = 0.75;
+/// If there was little gain, it may still exceed its least by this share.
+const MOST_ABOVE_LEAST: f64 = 0.05;
 /// Rows are related if the two losses differ by this share of a constant's, and this of their own.
 const LEAST_GAP: f64 = 0.02;
 const LEAST_RELATIVE_GAP: f64 = 0.1;
@@ -119,14 +121,14 @@ impl Judge {
         }
     }
 
-    /// Whether the model's next stage does about as well on new subjects as a constant, or as any
-    /// stage before it.
+    /// Whether the model's next stage does better on new subjects than a constant, or about as well as
+    /// any stage before it.
     pub fn admits(&mut self, losses: &Losses) -> bool {
         let Some([_, new]) = losses.both() else { return true };
         self.least_on_new = self.least_on_new.min(new);
-        let above = |loss: f64, share: f64| loss + share * loss.abs();
-        let most = above(self.least_on_new, MOST_ABOVE_LEAST)
-            .max(above(self.start[Kind::InRun].value(), MOST_ABOVE_CONSTANT));
+        let (least, constant) = (self.least_on_new, self.start[Kind::InRun].value());
+        let most =
+            least + (MOST_GIVEN_BACK * (constant - least)).max(MOST_ABOVE_LEAST * least.abs());
         let admitted = !self.protects_new() || new <= most;
         if !admitted && self.refused.is_none_or(|best| self.score(losses) < self.score(&best)) {
             self.refused = Some(*losses);
