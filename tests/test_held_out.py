@@ -75,6 +75,21 @@ def test_other_panels(change, count, visits):
     assert loss_on_new_patients(model, change) < (1 if change is with_id else 0.8)
 
 
+def test_counts_of_new_subjects_nearly_add_up():
+    shares = []
+    for seed in range(4):
+        random, member = np.random.default_rng(seed), np.repeat(np.arange(1500), 5)
+        X, X_new = random.normal(size=(2, 1500, 4))
+        own = random.gamma(1, size=1500)
+        y = random.poisson((3 * np.exp(X[:, 0] / 2) * own)[member])
+        with related():
+            model = Regressor(loss="poisson", random_state=seed).fit(X[member], y)
+        # What these members' visits would have been with the new ones' columns.
+        expected = y.mean() * np.exp(X_new[:, 0] / 2).mean() / np.exp(X[:, 0] / 2).mean()
+        shares.append(model.predict(X_new).mean() / expected)
+    assert 0.88 < np.mean(shares) < 1.05
+
+
 def test_a_panel_that_is_sorted_by_class():
     X, y, _ = patients(0)
     order = np.argsort(y, kind="stable")

@@ -138,6 +138,8 @@ pub fn shortfall_on_new(folds: &mut [Booster], weights: &[f64]) -> Result<f64> {
         let Loss::Tweedie(_) = loss.loss else { return Ok(0.0) };
         for (_, rows) in held_out.iter_mut().filter(|(kind, _)| *kind == Kind::InRun) {
             rows.shards.order(&Order::Mix(weights.to_vec()))?;
+            // Means are over the sample, which for held-out rows is empty.
+            rows.shards.order(&Order::Sample(1.0, 0))?;
             let weight = rows.weight * loss.unit;
             let target = rows.mean(Measure::Target { origin: 0.0, unit: loss.unit })?;
             targets = targets + Mean::new(target, weight);
