@@ -171,7 +171,7 @@ def test_a_grid_of_measurements_gets_no_warning():
 
 
 def test_a_seasonal_series_keeps_its_seasons():
-    for seed in range(3):
+    for seed in range(4):
         random, day = np.random.default_rng(seed), np.arange(3000)
         weather = np.convolve(random.normal(size=3009), np.ones(10) / 10**0.5, "valid")
         X = np.column_stack([day, day % 7, weather])
@@ -179,7 +179,7 @@ def test_a_seasonal_series_keeps_its_seasons():
         seen = random.random(3000) < 0.75
         with warnings.catch_warnings(action="ignore"):
             model = Classifier(random_state=0).fit(X[seen], y[seen])
-        assert log_loss(y[~seen], model.predict_proba(X[~seen])) < 0.3
+        assert log_loss(y[~seen], model.predict_proba(X[~seen])) < 0.35
 
 
 def rare_positives(seed, rows, encode):

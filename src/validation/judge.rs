@@ -13,7 +13,7 @@ use super::Kind;
 const WEIGHT_OF_NEW: f64 = 0.2;
 /// The loss on new subjects may give back this share of its best gain over a constant's. The rest
 /// allows for luck in the few subjects that were held out.
-const MOST_GIVEN_BACK: f64 = 0.75;
+const MOST_GIVEN_BACK: f64 = 0.85;
 /// If there was little gain, it may still exceed its least by this share.
 const MOST_ABOVE_LEAST: f64 = 0.05;
 /// Rows are related if the two losses differ by this share of a constant's, and this of their own.

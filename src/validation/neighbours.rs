@@ -79,20 +79,15 @@ impl Runs {
         let resembling = || columns.iter().zip(&keys).filter(|(own, _)| !own.found.is_empty());
         let names_subjects = resembling().any(|(own, &is_key)| is_key && own.could_name_subjects());
         let targets = ranks(&sample.targets)?;
-        let of_target = match is_monotone(&targets) {
-            true => Vec::new(),
-            false => Pairs { classes: None, ..pairs }.resemblances(&targets)?,
-        };
+        let in_target = !is_monotone(&targets)
+            && !Pairs { classes: None, ..pairs }.resemblances(&targets)?.is_empty();
         // A target that follows the sort keys shows only that they are useful, unless they are names.
-        if resembling().all(|(_, &is_key)| is_key) && (!names_subjects || of_target.is_empty()) {
+        if resembling().all(|(_, &is_key)| is_key) && !(names_subjects && in_target) {
             return Ok(Self::default());
         }
-        let mut found = Vec::from_iter(columns.into_iter().flat_map(|column| column.found));
-        let windows = between_subjects(&mean_steps(&found, len)?, count);
-        found.extend(of_target);
-        let steps = mean_steps(&found, len)?;
-        let starts = windows.into_iter().map(|window| sharpest(&steps, window));
-        let starts = starts.map(|at| sample.numbers[at]);
+        // The target has no say in the cuts, or each run would be unlike its neighbours in it.
+        let found = Vec::from_iter(columns.into_iter().flat_map(|column| column.found));
+        let starts = sharpest_steps(&found, len, count)?.into_iter().map(|at| sample.numbers[at]);
         Ok(Self { starts: starts.collect(), names_subjects })
     }
 
@@ -242,27 +237,20 @@ fn sort_keys(columns: &[Column], len: usize) -> Vec<bool> {
     }
 }
 
-/// For each of `len` rows, its mean step in all that was `found`.
-fn mean_steps(found: &[Resemblance], len: usize) -> Result<Vec<f64>> {
+/// Where to cut a sample of `len` rows into about `count` runs, so as to part no subject's rows.
+fn sharpest_steps(found: &[Resemblance], len: usize, count: usize) -> Result<Vec<usize>> {
     let weight = |own: &Resemblance| own.strength.powi(2);
     let total: f64 = found.iter().map(weight).sum();
     let step = |at: usize| found.iter().map(|own| weight(own) * own.steps[at]).sum::<f64>() / total;
-    collect((0..len).map(step))
-}
-
-fn sharpest(steps: &[f64], window: Range<usize>) -> usize {
-    window.clone().max_by(|&a, &b| steps[a].total_cmp(&steps[b])).unwrap_or(window.start)
-}
-
-/// The windows in which to cut the sample into about `count` runs, so as to part no subject's rows.
-fn between_subjects(steps: &[f64], count: usize) -> Vec<Range<usize>> {
-    let edge = |run: usize| (2 * run - 1) * steps.len() / (2 * count);
-    let all = Vec::from_iter((1..count).map(|run| edge(run)..edge(run + 1)));
+    let steps = collect((0..len).map(step))?;
+    let sharpest = |run: usize| {
+        let window = (2 * run - 1) * len / (2 * count)..(2 * run + 1) * len / (2 * count);
+        window.max_by(|&a, &b| steps[a].total_cmp(&steps[b]))
+    };
+    let all = Vec::from_iter((1..count).filter_map(sharpest));
     // A subject with many rows fills several windows, which then have no sharp step.
-    let height = |window: &Range<usize>| steps[sharpest(steps, window.clone())];
-    let (sharp, blunt): (Vec<_>, Vec<_>) =
-        all.iter().cloned().partition(|own| height(own) >= SHARP);
-    let mean = |some: &[Range<usize>]| some.iter().map(height).sum::<f64>() / some.len() as f64;
+    let (sharp, blunt): (Vec<_>, Vec<_>) = all.iter().partition(|&&at| steps[at] >= SHARP);
+    let mean = |cuts: &[usize]| cuts.iter().map(|&at| steps[at]).sum::<f64>() / cuts.len() as f64;
     let stand_out = sharp.len() + 1 >= LEAST_RUNS && mean(&sharp) >= LEAST_CONTRAST * mean(&blunt);
-    if stand_out { sharp } else { all }
+    Ok(if stand_out { sharp } else { all })
 }
