@@ -50,6 +50,15 @@ pub fn edges(values: &[f64], counts: &[u32], bins: usize) -> Vec<f64> {
 /// The positions of the values that a wide gap follows. A gap is also wide if it lies just beyond
 /// one, among sparse values, and would be wide in its place.
 fn wide_gaps(values: &[f64]) -> Vec<usize> {
+    // Most columns have none, which a pass without branches shows far sooner.
+    let ends_wide = |own: &[f64; NEARBY + 2]| {
+        let [first, second, .., last_but_one, last] = *own;
+        (last - last_but_one > WIDE * (last_but_one - first))
+            | (second - first > WIDE * (last - second))
+    };
+    if !values.array_windows().fold(false, |any, own| any | ends_wide(own)) {
+        return Vec::new();
+    }
     let (mut found, gaps) = (Vec::new(), values.len() - 1);
     for rising in [true, false] {
         let value = |at: usize| values[if rising { at } else { gaps - at }];
