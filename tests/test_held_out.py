@@ -179,7 +179,7 @@ def test_a_seasonal_series_keeps_its_seasons():
         seen = random.random(3000) < 0.75
         with warnings.catch_warnings(action="ignore"):
             model = Classifier(random_state=0).fit(X[seen], y[seen])
-        assert log_loss(y[~seen], model.predict_proba(X[~seen])) < 0.35
+        assert log_loss(y[~seen], model.predict_proba(X[~seen])) < 0.3
 
 
 def rare_positives(seed, rows, encode):

@@ -94,24 +94,26 @@ impl Key {
     }
 }
 
-/// One run in two is a unit, or one in four if known subjects are expected. The others' rows are
+/// Three runs in four are units, or one in four if known subjects are expected. The others' rows are
 /// scattered.
 fn place_runs(request: &Request, keying: &Keying, whole: &Tally) -> Vec<Option<Place>> {
-    let (mut units, mut spread) = (vec![Unit::new(); keying.runs.len()], BTreeMap::new());
-    for (&(run, class), &rows) in &whole.classes {
-        units[run].push((class, rows));
+    let (mut classes, mut spread) = (vec![Vec::new(); keying.runs.len()], BTreeMap::new());
+    for &(run, class) in whole.classes.keys() {
+        classes[run].push(class);
         *spread.entry(class).or_insert(0) += 1;
     }
-    let one_in = if keying.runs.names_subjects { 4 } else { 2 };
     let is_unit = |&run: &usize| {
-        Random::new(request.seed, (run / one_in) as u64).below(one_in) == run % one_in
-            && units[run].iter().all(|(class, _)| spread[class] >= LEAST_RUNS_OF_CLASS)
+        let is_odd_one = Random::new(request.seed, (run / 4) as u64).below(4) == run % 4;
+        is_odd_one == keying.runs.names_subjects
+            && classes[run].iter().all(|class| spread[class] >= LEAST_RUNS_OF_CLASS)
     };
-    let (chosen, mut places) =
-        (Vec::from_iter((0..units.len()).filter(is_unit)), vec![None; units.len()]);
-    let own = Vec::from_iter(chosen.iter().map(|&run| units[run].clone()));
-    for (run, fold) in chosen.into_iter().zip(deal(request, &own, false)) {
-        places[run] = Some(Place { fold, kind: Kind::InRun });
+    // The folds take turns, since two runs in a row would leave a long gap in a series.
+    let period = 1.0 / request.share;
+    let first = Random::new(request.seed, u64::MAX).below(period as usize);
+    let mut places = vec![None; classes.len()];
+    for (run, turn) in (0..classes.len()).filter(is_unit).zip(first..) {
+        let fold = ((turn as f64 + 1e-6) % period) as usize;
+        places[run] = Some(Place { kind: Kind::InRun, ..scattered(request, fold) });
     }
     places
 }
@@ -121,7 +123,7 @@ fn place_groups(request: &Request, entries: &[Entry]) -> Result<Vec<Key>> {
     let mut groups = Vec::from_iter(entries.chunk_by(|a, b| a.key == b.key));
     groups.sort_by_cached_key(|group| group.iter().map(|entry| entry.first).min());
     let unit = |group: &&[Entry]| group.iter().map(|entry| (entry.class, entry.rows)).collect();
-    let folds = deal(request, &Vec::from_iter(groups.iter().map(unit)), true);
+    let folds = deal(request, &Vec::from_iter(groups.iter().map(unit)));
     if folds.iter().all(|&fold| fold == Place::TRAINING.fold) {
         let cause = match groups.len() {
             1 => "groups has only one group",
@@ -153,7 +155,7 @@ fn place_copies(
         let unit = vec![(entry.class, entry.rows / originals(entry))];
         std::iter::repeat_n(unit, originals(entry))
     });
-    let folds = deal(request, &Vec::from_iter(units), true).into_iter();
+    let folds = deal(request, &Vec::from_iter(units)).into_iter();
     let mut places = folds.map(|fold| Place { fold, kind: Kind::Scattered });
     let keys = entries.into_iter().map(|entry| match run_of(entry.first) {
         Some(place) => Key::new(entry, vec![place]),
@@ -165,8 +167,8 @@ fn place_copies(
 }
 
 /// A fold for each unit. The largest go first, each to the fold that most lacks its rarest class.
-/// If no rows lie outside the units (`all`), one that has every row of a class is never held out.
-fn deal(request: &Request, units: &[Unit], all: bool) -> Vec<u8> {
+/// One that has every row of a class is never held out.
+fn deal(request: &Request, units: &[Unit]) -> Vec<u8> {
     let mut totals = BTreeMap::new();
     units.iter().flatten().for_each(|&(class, rows)| *totals.entry(class).or_insert(0) += rows);
     let size = |unit: &Unit| unit.iter().map(|(_, rows)| rows).sum::<usize>();
@@ -185,7 +187,7 @@ fn deal(request: &Request, units: &[Unit], all: bool) -> Vec<u8> {
         let Some(&(rarest, _)) = unit.iter().min_by_key(|(class, _)| totals[class]) else {
             continue;
         };
-        if all && unit.iter().any(|(class, rows)| totals[class] == *rows) {
+        if unit.iter().any(|(class, rows)| totals[class] == *rows) {
             continue;
         }
         let load = |side: usize| {
@@ -232,7 +234,8 @@ impl Plan {
                 [((key.before - 1) * key.places.len() / key.rows).min(key.places.len() - 1)];
         }
         // There are so many keys that chance deals them evenly.
-        self.scattered(
+        scattered(
+            &self.request,
             (Random::new(self.request.seed, name.0).unit() / self.request.share) as usize,
         )
     }
@@ -250,13 +253,14 @@ impl Plan {
             return Place::TRAINING;
         }
         let offset = Random::new(seed ^ (class as u64) << 32, round as u64).bits() >> 1;
-        self.scattered((offset as usize + number) % len)
+        scattered(&self.request, (offset as usize + number) % len)
     }
+}
 
-    fn scattered(&self, fold: usize) -> Place {
-        match fold < usize::from(self.request.folds) {
-            true => Place { fold: fold as u8, kind: Kind::Scattered },
-            false => Place::TRAINING,
-        }
+/// The place of a row in a `fold`, or in training if there are not so many.
+fn scattered(request: &Request, fold: usize) -> Place {
+    match fold < usize::from(request.folds) {
+        true => Place { fold: fold as u8, kind: Kind::Scattered },
+        false => Place::TRAINING,
     }
 }

@@ -10,12 +10,12 @@ use super::Kind;
 
 /// The loss on new subjects rises far more slowly past its least than that on known ones falls, so
 /// this small weight costs both about as much on real panels.
-const WEIGHT_OF_NEW: f64 = 0.2;
+const WEIGHT_OF_NEW: f64 = 0.175;
 /// The loss on new subjects may give back this share of its best gain over a constant's. The rest
 /// allows for luck in the few subjects that were held out.
-const MOST_GIVEN_BACK: f64 = 0.85;
+const MOST_GIVEN_BACK: f64 = 0.7;
 /// If there was little gain, it may still exceed its least by this share.
-const MOST_ABOVE_LEAST: f64 = 0.05;
+const MOST_ABOVE_LEAST: f64 = 0.07;
 /// Rows are related if the two losses differ by this share of a constant's, and this of their own.
 const LEAST_GAP: f64 = 0.02;
 const LEAST_RELATIVE_GAP: f64 = 0.1;
