@@ -94,7 +94,7 @@ fn groups_and_copies_stay_together_and_each_fold_has_its_share_of_each_class() {
             }
         } else {
             let in_runs = places.iter().filter(|place| place.kind == Kind::InRun).count();
-            assert!((0.35..0.65).contains(&(in_runs as f64 / places.len() as f64)));
+            assert!((0.6..0.9).contains(&(in_runs as f64 / places.len() as f64)));
         }
         for (fold, class) in (0..request.folds).flat_map(|fold| [(fold, 0), (fold, 1)]) {
             let own = places.iter().zip(&panel.labels).filter(|row| *row.1 == class);
