@@ -1,4 +1,4 @@
-//! Dealing rows into folds, so that each fold holds its share of every class.
+//! Dealing rows into folds, so that each fold holds about its share of every class.
 //!
 //! Rows that must stay together (a group, a run, a row and its copies) are one *unit*. Other rows
 //! are dealt in turn by their number within their class. Every class keeps a row in training.
@@ -66,6 +66,7 @@ pub fn plans(
         true => place_groups(request, &whole.entries)?,
         false => place_copies(request, &whole.entries, &copied, |row| runs[keying.runs.of(row)]),
     };
+    keys.sort_unstable_by_key(|key| key.name);
     let class = |(at, rows)| Class { rows, before: 0, keyed: grouped || copied[at] > 1 };
     let mut classes = Vec::from_iter(whole.class_sizes().into_iter().enumerate().map(class));
     let mut plans = with_capacity(parts.len())?;
@@ -123,20 +124,19 @@ fn place_groups(request: &Request, entries: &[Entry]) -> Result<Vec<Key>> {
     let mut groups = Vec::from_iter(entries.chunk_by(|a, b| a.key == b.key));
     groups.sort_by_cached_key(|group| group.iter().map(|entry| entry.first).min());
     let unit = |group: &&[Entry]| group.iter().map(|entry| (entry.class, entry.rows)).collect();
-    let folds = deal(request, &Vec::from_iter(groups.iter().map(unit)));
-    if folds.iter().all(|&fold| fold == Place::TRAINING.fold) {
+    let places = deal(request, &Vec::from_iter(groups.iter().map(unit)));
+    if places.iter().all(|&place| place == Place::TRAINING) {
         let cause = match groups.len() {
             1 => "groups has only one group",
             _ => "groups has too few groups that share their classes with others",
         };
         return Err(Error::Input(format!("{cause}, so no rows can be held out")));
     }
-    let keys = groups.iter().zip(folds).flat_map(|(group, fold)| {
-        group.iter().map(move |entry| Key::new(entry, vec![Place { fold, kind: Kind::Scattered }]))
-    });
-    let mut keys = Vec::from_iter(keys);
-    keys.sort_unstable_by_key(|key| key.name);
-    Ok(keys)
+    let keys = groups
+        .iter()
+        .zip(places)
+        .flat_map(|(group, place)| group.iter().map(move |entry| Key::new(entry, vec![place])));
+    Ok(keys.collect())
 }
 
 /// Copies go where the run of their first row does, if that is a unit.
@@ -155,20 +155,17 @@ fn place_copies(
         let unit = vec![(entry.class, entry.rows / originals(entry))];
         std::iter::repeat_n(unit, originals(entry))
     });
-    let folds = deal(request, &Vec::from_iter(units)).into_iter();
-    let mut places = folds.map(|fold| Place { fold, kind: Kind::Scattered });
+    let mut places = deal(request, &Vec::from_iter(units)).into_iter();
     let keys = entries.into_iter().map(|entry| match run_of(entry.first) {
         Some(place) => Key::new(entry, vec![place]),
         None => Key::new(entry, places.by_ref().take(originals(entry)).collect()),
     });
-    let mut keys = Vec::from_iter(keys);
-    keys.sort_unstable_by_key(|key| key.name);
-    keys
+    keys.collect()
 }
 
-/// A fold for each unit. The largest go first, each to the fold that most lacks its rarest class.
+/// A place for each unit. The largest go first, each to the fold that most lacks its rarest class.
 /// One that has every row of a class is never held out.
-fn deal(request: &Request, units: &[Unit]) -> Vec<u8> {
+fn deal(request: &Request, units: &[Unit]) -> Vec<Place> {
     let mut totals = BTreeMap::new();
     units.iter().flatten().for_each(|&(class, rows)| *totals.entry(class).or_insert(0) += rows);
     let size = |unit: &Unit| unit.iter().map(|(_, rows)| rows).sum::<usize>();
@@ -181,7 +178,7 @@ fn deal(request: &Request, units: &[Unit]) -> Vec<u8> {
     let sides = (rest > 1e-9).then_some((Place::TRAINING.fold, rest)).into_iter();
     let sides = Vec::from_iter(sides.chain((0..request.folds).map(|fold| (fold, request.share))));
     let (mut of_class, mut of_all) = (BTreeMap::new(), vec![0; sides.len()]);
-    let mut folds = vec![Place::TRAINING.fold; units.len()];
+    let mut places = vec![Place::TRAINING; units.len()];
     for at in order {
         let unit = &units[at];
         let Some(&(rarest, _)) = unit.iter().min_by_key(|(class, _)| totals[class]) else {
@@ -197,9 +194,9 @@ fn deal(request: &Request, units: &[Unit]) -> Vec<u8> {
         let side = (0..sides.len()).min_by_key(|&side| load(side)).unwrap_or(0);
         unit.iter().for_each(|&(class, rows)| *of_class.entry((class, side)).or_insert(0) += rows);
         of_all[side] += size(unit);
-        folds[at] = sides[side].0;
+        places[at] = scattered(request, sides[side].0.into());
     }
-    folds
+    places
 }
 
 impl Plan {
