@@ -4,7 +4,7 @@
 use std::ops::Range;
 
 use fearless_simd::prelude::*;
-use fearless_simd::{mask32x16, u8x16, u32x16};
+use fearless_simd::u8x16;
 use serde::{Deserialize, Serialize};
 
 use crate::boost::bins::{BinnedMatrix, Binning, ColumnBins};
@@ -149,10 +149,16 @@ fn partition<S: Simd>(
             |lane| side(own[lane] as usize),
         );
         let bits = sides.simd_ne(0).to_bitmask();
-        let (own, right) = (u32x16::from_slice(simd, own), mask32x16::from_bitmask(simd, bits));
-        own.compress(!right).store_slice(&mut rows[at - rights..][..16]);
-        own.compress(right).store_slice(&mut spare[rights..][..16]);
-        rights += bits.count_ones() as usize;
+        // Wider vectors than the processor's own are slow to compress.
+        let lanes = S::u32s::LEN;
+        for first in (0..16).step_by(lanes) {
+            let (at, bits) = (at + first, bits >> first & ((1 << lanes) - 1));
+            let own = S::u32s::from_slice(simd, &rows[at..at + lanes]);
+            let right = S::mask32s::from_bitmask(simd, bits);
+            own.compress(!right).store_slice(&mut rows[at - rights..][..lanes]);
+            own.compress(right).store_slice(&mut spare[rights..][..lanes]);
+            rights += bits.count_ones() as usize;
+        }
     }
     for at in whole..rows.len() {
         let row = rows[at];
