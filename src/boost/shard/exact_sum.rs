@@ -6,7 +6,7 @@
 use fearless_simd::prelude::*;
 use fearless_simd::{f64x8, i64x8};
 
-use crate::lanes::{round, to_floats};
+use crate::lanes::ROUNDER;
 
 const STEP: f64 = (1u64 << 50) as f64;
 const TOP_UNIT: f64 = (1u64 << 30) as f64;
@@ -50,14 +50,19 @@ impl<S: Simd> Accumulator<S> {
     /// Adds a few vectors of terms.
     #[inline(always)]
     pub fn add(&mut self, count: usize, terms: impl Fn(usize) -> f64x8<S>) {
+        // Adding one of these rounds a term to its limb's unit, and leaves the limb in the low bits.
+        let rounders = [TOP_UNIT, TOP_UNIT / STEP, RESOLUTION].map(|unit| ROUNDER * unit);
         let mut limbs = self.limbs;
         for at in 0..count {
-            let mut rest = (terms(at) * (1.0 / TOP_UNIT)).max(-STEP).min(STEP);
-            for limb in &mut limbs {
-                let whole = round(rest);
-                *limb += whole;
-                rest = (rest - to_floats(whole)) * STEP;
+            let mut rest = terms(at).max(-STEP * TOP_UNIT).min(STEP * TOP_UNIT);
+            for (limb, rounder) in limbs.iter_mut().zip(rounders) {
+                let rounded = rest + rounder;
+                *limb += rounded.bitcast::<i64x8<S>>();
+                rest -= rounded - rounder;
             }
+        }
+        for (limb, rounder) in limbs.iter_mut().zip(rounders) {
+            *limb -= (rounder.to_bits() as i64).wrapping_mul(count as i64);
         }
         (self.limbs, self.pending) = (limbs, self.pending + count);
         if self.pending >= MOST_PENDING {
