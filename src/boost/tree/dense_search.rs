@@ -7,7 +7,7 @@
 use fearless_simd::Simd;
 
 use super::params::Constraints;
-use super::scan::{LeafSearch, SplitCandidate};
+use super::scan::{LeafSearch, Scan, SplitCandidate};
 use crate::boost::bins::{Binning, ColumnBlock};
 use crate::boost::shard::{Cell, Shards, count_tasks};
 use crate::error::Result;
@@ -52,8 +52,15 @@ pub fn search<'a>(
         scans.split_off_mut(..size).zip(rest.split_off_mut(..size))
     });
     shards.setting.job.map_if(tasks > 1, each, |(scans, offers)| {
+        let mut rival_scores = [0.0; 2];
         dispatch!(simd => for ((block, siblings), offers) in scans.iter_mut().zip(offers) {
-            *offers = scan_block(simd, binning, block, siblings, constraints);
+            if block.cells.start == 0 {
+                rival_scores = [0.0; 2];
+            }
+            *offers = scan_block(simd, binning, block, siblings, rival_scores, constraints);
+            for (rival, offer) in rival_scores.iter_mut().zip(offers) {
+                *rival = offer.as_ref().map_or(*rival, |offer| offer.score.max(*rival));
+            }
         });
         Ok(())
     })?;
@@ -66,9 +73,12 @@ fn scan_block<S: Simd>(
     binning: &Binning,
     block: &ColumnBlock,
     Siblings { summed, other, searches }: &mut Siblings,
+    rival_scores: [f64; 2],
     constraints: &Constraints,
 ) -> Offers {
-    let start = |side: usize| searches[side].as_ref().map(|search| search.scan.clone());
+    let start = |side: usize| {
+        Some(Scan { rival_score: rival_scores[side], best: None, ..searches[side].as_ref()?.scan })
+    };
     let mut scans = [start(0), start(1)];
     for (at, column) in block.columns.clone().zip(&binning.columns[block.columns.clone()]) {
         let cells = column.cells.start - block.cells.start..column.cells.end - block.cells.start;

@@ -343,7 +343,7 @@ impl Growth<'_, '_> {
                 [0, 1].map(|side| {
                     let &Node { sums: LeafSums { total, bounds }, seed, .. } =
                         searched(sides(family)[side])?;
-                    let scan = Scan { limits, total, bounds, seed, best: None };
+                    let scan = Scan { limits, total, bounds, seed, best: None, rival_score: 0.0 };
                     Some(LeafSearch { scan, allowed: masks[side].as_deref() })
                 })
             }));

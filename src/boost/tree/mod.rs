@@ -9,6 +9,7 @@ mod leaf_values;
 mod limits;
 mod params;
 mod scan;
+mod screen;
 mod sparse_search;
 
 pub use grow::Grower;

@@ -9,6 +9,7 @@ use fearless_simd::prelude::*;
 use fearless_simd::{f64x8, i64x8, u64x8};
 
 use super::limits::Limits;
+use super::screen::promising_cuts;
 use crate::boost::bins::{BinMapper, Column};
 use crate::boost::shard::{BinTest, Cell, Split};
 use crate::lanes::{LANES, out_of_line, to_floats};
@@ -84,6 +85,8 @@ pub struct Scan<'a> {
     pub bounds: [f64; 2],
     pub seed: u64,
     pub best: Option<SplitCandidate>,
+    /// The best score in columns that were scanned apart, or 0. Splits well under it may be missed.
+    pub rival_score: f64,
 }
 
 /// A leaf that may be split: the start of its scan, and which columns it may test, unless all.
@@ -156,6 +159,11 @@ impl Scan<'_> {
         let count = if any_missing { 2 + usize::from(direction != 0) } else { 1 };
         for &(tried, right, direction) in &ways[..count] {
             let extra = if right { Cell::default() } else { missing };
+            let promising = promising_cuts(simd, self, &cuts[tried.clone()], extra);
+            let tried = tried.start + promising.start..tried.start + promising.end;
+            if tried.is_empty() {
+                continue;
+            }
             let found =
                 self.best_cut(simd, &cuts[tried.clone()], extra, direction, self.score_to_beat());
             if let Some((cut, score)) = found.map(|(cut, score)| (tried.start + cut, score)) {
