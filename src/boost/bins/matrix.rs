@@ -10,7 +10,7 @@ use crate::data::Table;
 use crate::error::Result;
 use crate::job::Job;
 use crate::lanes::{LANES, dispatch};
-use crate::memory::{collect, zeroed, zeroed_in_huge_pages};
+use crate::memory::{collect, prefetch, zeroed, zeroed_in_huge_pages};
 
 /// Rows that are binned at a time.
 const TILE: usize = 256;
@@ -34,6 +34,37 @@ impl DenseBins {
         let by_row: Vec<u8> = zeroed_in_huge_pages(rows * stride + CACHE_LINE)?;
         let start = by_row.as_ptr().addr().wrapping_neg() % CACHE_LINE;
         Ok(Self::Narrow { by_column: zeroed_in_huge_pages(rows * columns)?, by_row, start, stride })
+    }
+}
+
+/// The bytes of each row in a narrow group, from one of its bundles on.
+#[derive(Clone, Copy)]
+pub struct RowBins<'a> {
+    bytes: &'a [u8],
+    /// In so small a type, it cannot make an offset overflow. That spares a bounds check.
+    stride: u8,
+}
+
+impl<'a> RowBins<'a> {
+    pub fn new(bytes: &'a [u8], stride: usize) -> Self {
+        Self { bytes, stride: stride as u8 }
+    }
+
+    /// Leaves out each row's first few `bundles`.
+    #[inline(always)]
+    pub fn skip(self, bundles: usize) -> Self {
+        Self { bytes: &self.bytes[bundles..], ..self }
+    }
+
+    #[inline(always)]
+    pub fn row<const WIDTH: usize>(self, row: u32) -> &'a [u8] {
+        let start = row as usize * usize::from(self.stride);
+        &self.bytes[start..start + WIDTH]
+    }
+
+    #[inline(always)]
+    pub fn prefetch(self, row: u32) {
+        prefetch(self.bytes.as_ptr().wrapping_add(row as usize * usize::from(self.stride)));
     }
 }
 

@@ -7,6 +7,6 @@ mod sparse;
 mod value_counts;
 
 pub use layout::{BinMapper, Binning, Column, ColumnBlock};
-pub use matrix::{BinnedMatrix, ColumnBins, DenseBins};
+pub use matrix::{BinnedMatrix, ColumnBins, DenseBins, RowBins};
 pub use sparse::CellAddress;
 pub use value_counts::{BinBudget, ValueCounts};

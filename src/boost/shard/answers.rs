@@ -6,7 +6,7 @@ use bytemuck::Pod;
 use serde::{Deserialize, Serialize};
 use smallvec::SmallVec;
 
-use super::histogram::Cell;
+use super::cell::Cell;
 use super::request::{Answer, Context};
 use super::scratch::Histogram;
 use super::sparse_sums::Entry;

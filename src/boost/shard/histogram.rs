@@ -1,109 +1,47 @@
 //! The kernel that builds histograms: the sums of gradients and hessians in each bin.
 //!
-//! Gradients are quantised to integers, scaled for each tree so that the root's sums fill up to 50
-//! bits. So no sum overflows, and every sum is exact in any order. Histograms are cumulative within
-//! a column: they still add and subtract, and each cell is the left side of a threshold.
+//! Histograms are cumulative within a column: they still add and subtract, and each cell is the left
+//! side of a threshold.
 
 use std::ops::Range;
 
-use bytemuck::{Pod, Zeroable};
+use fearless_simd::i64x2;
 use fearless_simd::prelude::*;
-use fearless_simd::{f32x16, f64x8, i64x2, i64x8, u64x8};
-use serde::{Deserialize, Serialize};
 
-use crate::boost::bins::{Column, DenseBins};
+use super::cell::{BLOCK, Cell, LeafGradients, add, make_cells};
+use super::packed::{PackedSums, Packing};
+use crate::boost::bins::{Column, DenseBins, RowBins};
 use crate::error::Result;
-use crate::lanes::{LANES, at_baseline, power_of_two, round};
+use crate::lanes::at_baseline;
 use crate::memory::{prefetch, provide};
 
-/// Rows whose cells are made at once, while the next as many are being fetched.
-pub const BLOCK: usize = 32;
 /// Not a multiple of 4 kB, or the same bin of every column would compete for one cache set.
-const COLUMN_CELLS: usize = 260;
+pub const COLUMN_CELLS: usize = 260;
 
-/// The sums of some rows: `[gradient, hessian << count_bits | rows]`. One instruction adds two
-/// cells.
-#[derive(Clone, Copy, Debug, Default, Pod, Zeroable)]
-#[repr(C, align(16))]
-pub struct Cell(pub [i64; 2]);
-
-impl std::ops::Add for Cell {
-    type Output = Self;
-
-    #[inline(always)]
-    fn add(self, other: Self) -> Self {
-        Self([self.0[0] + other.0[0], self.0[1] + other.0[1]])
-    }
-}
-
-impl std::ops::Sub for Cell {
-    type Output = Self;
-
-    #[inline(always)]
-    fn sub(self, other: Self) -> Self {
-        Self([self.0[0] - other.0[0], self.0[1] - other.0[1]])
-    }
-}
-
-/// How one tree's gradients and hessians become integers.
-#[derive(Clone, Copy, Serialize, Deserialize)]
-pub struct Quantizer {
-    /// The integer that a gradient of 1 becomes.
-    pub gradient_scale: f64,
-    pub hessian_scale: f64,
-    pub count_bits: u32,
-    /// Every row's hessian is taken as 1, which fits the gradient by least squares.
-    pub constant_hessian: bool,
-}
-
-impl Quantizer {
-    /// The bounds are at least Σ |g| and Σ h, over the weighted gradients and hessians of all rows.
-    pub fn new(
-        rows: usize,
-        gradient_bound: f64,
-        hessian_bound: f64,
-        constant_hessian: bool,
-    ) -> Self {
-        let count_bits = rows.ilog2() + 1;
-        let scale = |bits: u32, bound: f64| power_of_two((1u64 << bits) as f64 / bound);
-        Self {
-            gradient_scale: scale(50, gradient_bound),
-            hessian_scale: scale(50.min(62 - count_bits), hessian_bound),
-            count_bits,
-            constant_hessian,
+/// The copy of a `kernel` that is unrolled for so many `bundles`.
+macro_rules! by_width {
+    ($kernel:ident, $bundles:expr; $($width:literal)*) => {
+        match $bundles {
+            $($width => $kernel::<$width>,)*
+            _ => unreachable!("there are no more bundles"),
         }
-    }
-
-    /// The number of rows in a cell.
-    pub fn count(&self, cell: Cell) -> i64 {
-        cell.0[1] & ((1 << self.count_bits) - 1)
-    }
-
-    /// The gradient and the hessian, still scaled.
-    pub fn sums(&self, cell: Cell) -> [f64; 2] {
-        [cell.0[0] as f64, (cell.0[1] >> self.count_bits) as f64]
-    }
+    };
 }
 
-/// The rows of a leaf, and where to find what they add to a histogram.
-#[derive(Clone, Copy)]
-pub struct LeafGradients<'a> {
-    pub rows: &'a [u32],
-    /// The gradient and hessian of every row in the shard.
-    pub gradients: &'a [[f32; 2]],
-    pub weights: Option<&'a [f64]>,
-    pub quantizer: Quantizer,
-}
+pub(super) use by_width;
 
 /// The sums of some rows in some bundles, before they are written to a histogram.
 #[derive(Default)]
 pub struct Sums {
     /// For each bundle, its joint bins, or one wide column's bins end to end. All zero between uses.
     bins: Vec<[Cell; COLUMN_CELLS]>,
+    /// Sums that have yet to be added to those.
+    packed: PackedSums,
 }
 
 impl Sums {
-    /// Adds a leaf's rows to some `bundles` of a group, the first of which is the first here.
+    /// Adds a leaf's rows to some `bundles` of a group, the first of which is the first here. They have
+    /// `sizes` joint bins each. With a `packing`, [`Self::settle`] must follow the last rows.
     #[inline(always)]
     pub fn add<S: Simd>(
         &mut self,
@@ -111,11 +49,13 @@ impl Sums {
         leaf: &LeafGradients,
         group: &DenseBins,
         bundles: Range<usize>,
+        sizes: &[usize],
+        packing: Option<Packing>,
     ) {
         let (cells, bins) = (&mut [Cell::default(); BLOCK], &mut self.bins[..]);
-        let (by_row, stride) = match group {
+        let by_row = match group {
             DenseBins::Narrow { by_row, start, stride, .. } => {
-                (&by_row[start + bundles.start..], *stride)
+                RowBins::new(&by_row[*start..], *stride).skip(bundles.start)
             }
             DenseBins::Wide(own) => {
                 let bins = bins.as_flattened_mut();
@@ -128,29 +68,29 @@ impl Sums {
                 return;
             }
         };
-        macro_rules! by_width {
-            ($($width:literal)*) => {
-                match bundles.len() {
-                    $($width => add_rows::<$width>,)*
-                    _ => unreachable!("a group has no more bundles"),
-                }
-            };
+        if let Some(packing) = packing {
+            return self.packed.add(simd, leaf, by_row, sizes, packing, bins);
         }
-        let add_rows = by_width!(
+        let add_rows = by_width!(add_rows, bundles.len();
             1 2 3 4 5 6 7 8 9 10 11 12 13 14 15 16 17 18 19 20 21 22 23 24 25 26 27 28 29 30 31 32
         );
-        for &row in leaf.rows.iter().take(BLOCK) {
-            prefetch(by_row.as_ptr().wrapping_add(row as usize * stride));
-        }
+        leaf.rows.iter().take(BLOCK).for_each(|&row| by_row.prefetch(row));
         for (rows, start) in leaf.rows.chunks(BLOCK).zip((0..).step_by(BLOCK)) {
             let next = &leaf.rows[(start + BLOCK).min(leaf.rows.len() - rows.len())..];
             make_cells(simd, leaf, rows, cells);
-            add_rows(rows, next, cells, by_row, stride, leaf.gradients, bins);
+            add_rows(rows, next, cells, by_row, leaf.gradients, bins);
         }
+    }
+
+    /// Completes the sums of rows that were added with a `packing`.
+    #[inline(always)]
+    pub fn settle<S: Simd>(&mut self, simd: S, sizes: &[usize], packing: Packing) {
+        self.packed.flush(simd, sizes, packing, &mut self.bins);
     }
 
     /// Makes room for bundles with so many joint bins each.
     pub fn reserve(&mut self, bundles: &[usize]) -> Result<()> {
+        self.packed.reserve(bundles.len())?;
         provide(&mut self.bins, bundles.len().max(bundles[0].div_ceil(COLUMN_CELLS)))
     }
 
@@ -210,71 +150,13 @@ impl Sums {
     }
 }
 
-/// The sum of all the rows.
-#[inline(always)]
-pub fn total<S: Simd>(simd: S, leaf: &LeafGradients) -> Cell {
-    let (mut sum, mut cells) = (Cell::default(), [Cell::default(); BLOCK]);
-    for rows in leaf.rows.chunks(BLOCK) {
-        make_cells(simd, leaf, rows, &mut cells);
-        cells[..rows.len()].iter().for_each(|cell| add(simd, &mut sum, cell));
-    }
-    sum
-}
-
-#[inline(always)]
-fn add<S: Simd>(simd: S, bin: &mut Cell, cell: &Cell) {
-    bin.0 = *(i64x2::load_array(simd, bin.0) + i64x2::load_array(simd, cell.0));
-}
-
-/// Weighs and quantises some rows' gradients and hessians, into a cell for each row.
-#[inline(always)]
-pub fn make_cells<S: Simd>(simd: S, leaf: &LeafGradients, rows: &[u32], cells: &mut [Cell]) {
-    let Quantizer {
-        gradient_scale: gradient,
-        hessian_scale: hessian,
-        count_bits,
-        constant_hessian,
-    } = leaf.quantizer;
-    let pair = |pair: [f64; 2]| f64x8::from_fn(simd, |lane| pair[lane % 2]);
-    let factors = pair([gradient, if constant_hessian { 0.0 } else { hessian }]);
-    let offsets = pair([0.0, if constant_hessian { hessian } else { 0.0 }]);
-    let ones = i64x8::from_fn(simd, |lane| lane as i64 % 2);
-    let floors = i64x8::from_fn(simd, |lane| [i64::MIN, 1][lane % 2]);
-    let shifts = ones * i64::from(count_bits);
-    let (whole, rest) = rows.as_chunks::<LANES>();
-    let last = std::array::from_fn(|at| *rest.get(at).unwrap_or(&rows[0]));
-    let outs = bytemuck::cast_slice_mut::<_, [[i64; LANES]; 2]>(cells);
-    for (at, out) in outs.iter_mut().enumerate().take(rows.len().div_ceil(LANES)) {
-        let rows = whole.get(at).unwrap_or(&last);
-        let pairs = u64x8::from_fn(
-            simd,
-            #[inline(always)]
-            |lane| bytemuck::cast(leaf.gradients[rows[lane] as usize]),
-        );
-        let (low, high) = pairs.bitcast::<f32x16<S>>().widen();
-        let mut halves = [low * factors + offsets, high * factors + offsets];
-        if let Some(weights) = leaf.weights {
-            let weights = f64x8::from_fn(
-                simd,
-                #[inline(always)]
-                |lane| weights[rows[lane] as usize],
-            );
-            halves = [halves[0] * weights.zip_low(weights), halves[1] * weights.zip_high(weights)];
-        }
-        // A hessian is at least 1, so that no gradient is divided by zero.
-        let [low, high] = [round(halves[0]).max(floors), round(halves[1]).max(floors)];
-        *out = [*((low << shifts) + ones), *((high << shifts) + ones)];
-    }
-}
-
 /// Adds each row's cell to its bin in every bundle, and starts fetching the `next` rows.
 #[inline(never)]
 fn add_rows<const WIDTH: usize>(
     rows: &[u32],
     next: &[u32],
     cells: &[Cell; BLOCK],
-    by_row: &[u8],
-    stride: usize,
+    by_row: RowBins,
     gradients: &[[f32; 2]],
     bins: &mut [[Cell; COLUMN_CELLS]],
 ) {
@@ -282,9 +164,9 @@ fn add_rows<const WIDTH: usize>(
     // A cell is as wide as the vectors that every processor has.
     let each = rows.iter().zip(next).zip(cells);
     at_baseline!(simd => for ((&row, &next), cell) in each {
-        prefetch(by_row.as_ptr().wrapping_add(next as usize * stride));
+        by_row.prefetch(next);
         prefetch(gradients.as_ptr().wrapping_add(next as usize));
-        let (row, cell) = (&by_row[row as usize * stride..][..WIDTH], *cell);
+        let (row, cell) = (by_row.row::<WIDTH>(row), *cell);
         for column in 0..WIDTH {
             add(simd, &mut bins[column][usize::from(row[column])], &cell);
         }

@@ -8,9 +8,11 @@
 //! model has the same bits however the rows are divided.
 
 mod answers;
+mod cell;
 mod exact_sum;
 mod gradients;
 mod histogram;
+mod packed;
 mod partition;
 mod protocol;
 mod quantiles;
@@ -27,9 +29,9 @@ mod sum_histograms;
 mod wire;
 mod worker;
 
+pub use cell::{Cell, Quantizer};
 pub use exact_sum::RESOLUTION;
 pub use gradients::OutputTotals;
-pub use histogram::{Cell, Quantizer};
 pub use partition::{BinTest, LeafSpan, Split};
 pub use remote::{Channel, Exchange};
 pub use request::{MIN_PARALLEL_WORK, count_tasks};

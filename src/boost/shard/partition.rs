@@ -12,6 +12,9 @@ use crate::error::Result;
 use crate::lanes::dispatch;
 use crate::memory::zeroed;
 
+/// The rows whose sides are all looked up before any is moved, so that the two steps' waits overlap.
+const TILE: usize = 512;
+
 /// A test on bins.
 #[derive(Clone, Serialize, Deserialize)]
 pub enum BinTest {
@@ -141,23 +144,27 @@ fn partition<S: Simd>(
     side: impl Fn(usize) -> u8,
 ) -> usize {
     let (whole, mut rights) = (rows.len() / 16 * 16, 0);
-    for at in (0..whole).step_by(16) {
-        let own = &rows[at..at + 16];
-        let sides = u8x16::from_fn(
-            simd,
-            #[inline(always)]
-            |lane| side(own[lane] as usize),
-        );
-        let bits = sides.simd_ne(0).to_bitmask();
-        // Wider vectors than the processor's own are slow to compress.
-        let lanes = S::u32s::LEN;
-        for first in (0..16).step_by(lanes) {
-            let (at, bits) = (at + first, bits >> first & ((1 << lanes) - 1));
-            let own = S::u32s::from_slice(simd, &rows[at..at + lanes]);
-            let right = S::mask32s::from_bitmask(simd, bits);
-            own.compress(!right).store_slice(&mut rows[at - rights..][..lanes]);
-            own.compress(right).store_slice(&mut spare[rights..][..lanes]);
-            rights += bits.count_ones() as usize;
+    // Wider vectors than the processor's own are slow to compress.
+    let (lanes, mut masks) = (S::u32s::LEN, [0; TILE / 16]);
+    for start in (0..whole).step_by(TILE) {
+        let end = whole.min(start + TILE);
+        for (mask, own) in masks.iter_mut().zip(rows[start..end].as_chunks::<16>().0) {
+            let sides = u8x16::from_fn(
+                simd,
+                #[inline(always)]
+                |lane| side(own[lane] as usize),
+            );
+            *mask = sides.simd_ne(0).to_bitmask();
+        }
+        for (mask, first) in masks.iter().zip((start..end).step_by(16)) {
+            for lane in (0..16).step_by(lanes) {
+                let (at, bits) = (first + lane, mask >> lane & ((1 << lanes) - 1));
+                let own = S::u32s::from_slice(simd, &rows[at..at + lanes]);
+                let right = S::mask32s::from_bitmask(simd, bits);
+                own.compress(!right).store_slice(&mut rows[at - rights..][..lanes]);
+                own.compress(right).store_slice(&mut spare[rights..][..lanes]);
+                rights += bits.count_ones() as usize;
+            }
         }
     }
     for at in whole..rows.len() {

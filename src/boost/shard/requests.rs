@@ -7,8 +7,8 @@ use fearless_simd::prelude::*;
 use serde::{Deserialize, Serialize};
 
 use super::answers::{SparseList, SparseLists, TargetSummary};
+use super::cell::{self, Cell};
 use super::exact_sum::{Accumulator, ExactSum};
-use super::histogram::{self, Cell, Quantizer};
 use super::partition::{LeafRows, LeafSpan, Split};
 use super::quantiles::{ByteWeights, RadixSelect, RemainingKeys};
 use super::request::{Context, Request};
@@ -199,22 +199,22 @@ impl Request for SumMeasure<'_> {
     }
 }
 
-/// Sums every output's gradients and hessians in each leaf, as `[output * leaves + leaf]`.
+/// Sums the gradients and hessians of a tree's outputs in each leaf, as `[output * leaves + leaf]`.
 #[derive(Serialize, Deserialize)]
-pub struct SumGradients(pub Quantizer);
+pub struct SumGradients(pub TreeGradients);
 
 impl Request for SumGradients {
     type Answer = Vec<Cell>;
 
     fn run(&self, shard: &mut Shard, _: Context) -> Result<Self::Answer> {
-        let leaves = shard.sampled.leaves().len();
+        let (leaves, outputs) =
+            (shard.sampled.leaves().len(), self.0.output.range(shard.outputs.len()));
         let sum = |at: usize| {
-            let output = TreeOutput::Single(at / leaves);
-            let leaf =
-                shard.leaf_gradients(at % leaves, TreeGradients { output, quantizer: self.0 });
-            dispatch!(simd => histogram::total(simd, &leaf))
+            let output = TreeOutput::Single(outputs.start + at / leaves);
+            let leaf = shard.leaf_gradients(at % leaves, TreeGradients { output, ..self.0 });
+            dispatch!(simd => cell::total(simd, &leaf))
         };
-        Ok((0..shard.outputs.len() * leaves).map(sum).collect())
+        Ok((0..outputs.len() * leaves).map(sum).collect())
     }
 }
 

@@ -3,7 +3,8 @@
 use std::ops::{Deref, DerefMut};
 use std::sync::{Arc, Mutex};
 
-use super::histogram::{self, Cell};
+use super::cell::Cell;
+use super::histogram;
 use super::sparse_sums::Compactor;
 use crate::error::Result;
 use crate::job::{Spares, lock};

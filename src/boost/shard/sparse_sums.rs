@@ -7,7 +7,7 @@ use bytemuck::{Pod, Zeroable};
 use fearless_simd::Simd;
 use serde::{Deserialize, Serialize};
 
-use super::histogram::{BLOCK, Cell, Quantizer, make_cells};
+use super::cell::{BLOCK, Cell, Quantizer, make_cells};
 use super::state::{Shard, TreeGradients};
 use crate::boost::bins::CellAddress;
 use crate::error::Result;

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use super::histogram::{LeafGradients, Quantizer};
+use super::cell::{LeafGradients, Quantizer};
 use super::partition::LeafRows;
 use super::quantiles::RemainingKeys;
 use super::row_data::{RowData, Selection};

@@ -13,7 +13,9 @@ use fearless_simd::Simd;
 use serde::{Deserialize, Serialize};
 
 use super::answers::{Histograms, add_to};
-use super::histogram::{Cell, LeafGradients, Sums};
+use super::cell::{Cell, LeafGradients};
+use super::histogram::Sums;
+use super::packed::Packing;
 use super::request::{AsShard, Context, MIN_PARALLEL_WORK, Request, count_tasks};
 use super::scratch::Histogram;
 use super::state::{Shard, TreeGradients};
@@ -206,7 +208,7 @@ impl SumHistograms<'_> {
         let bundles = piece.bundles(binning);
         let sizes = &binning.dense_groups[piece.group].bundles[bundles.clone()];
         sums.reserve(sizes)?;
-        let mut passed = 0;
+        let (mut passed, mut packing) = (0, None);
         for shard in shards {
             let leaf = shard.leaf_gradients(self.leaves[piece.slot], self.gradients);
             let own = |place: usize| place.saturating_sub(passed).min(leaf.rows.len());
@@ -214,8 +216,19 @@ impl SumHistograms<'_> {
             passed += leaf.rows.len();
             if !rows.is_empty() {
                 let bins = &shard.data.binned.dense[piece.group];
-                sums.add(simd, &LeafGradients { rows, ..leaf }, bins, bundles.clone());
+                packing = Packing::of(&leaf, piece.rows.len());
+                sums.add(
+                    simd,
+                    &LeafGradients { rows, ..leaf },
+                    bins,
+                    bundles.clone(),
+                    sizes,
+                    packing,
+                );
             }
+        }
+        if let Some(packing) = packing {
+            sums.settle(simd, sizes, packing);
         }
         let blocks = &binning.blocks[piece.blocks.clone()];
         let columns =

@@ -5,7 +5,9 @@ use super::limits::{MIN_HESSIAN, l2_penalty, quantize};
 use super::params::TreeParams;
 use crate::boost::objective::{Measure, Summaries};
 use crate::boost::shard::requests::SumGradients;
-use crate::boost::shard::{Quantizer, RESOLUTION, ScaledLoss, ScoredRows, TreeOutput};
+use crate::boost::shard::{
+    Quantizer, RESOLUTION, ScaledLoss, ScoredRows, TreeGradients, TreeOutput,
+};
 use crate::error::Result;
 
 /// Every leaf's value for the tree's first output, then for the next. The `rows` are still
@@ -16,7 +18,9 @@ pub fn leaf_values(
     loss: &ScaledLoss,
     params: &TreeParams,
 ) -> Result<Vec<f64>> {
-    let TreeOutput::Single(output) = tree.output else { return vector_steps(rows, loss, params) };
+    let TreeOutput::Single(output) = tree.output else {
+        return newton_steps(tree.output, rows, loss, params);
+    };
     let ScaledLoss { objective, scale, .. } = loss;
     let Quantizer { gradient_scale, hessian_scale, .. } = tree.limits.quantizer;
     let step_unit = objective.step_unit(scale) * rows.units.gradient / rows.units.hessian;
@@ -29,6 +33,8 @@ pub fn leaf_values(
             *value /= 1.0 + params.l2_regularization / weight.max(RESOLUTION);
         }
         values
+    } else if !tree.leaves.iter().all(|leaf| tree.limits.is_precise(leaf.total)) {
+        newton_steps(tree.output, rows, loss, params)?
     } else if has_true_hessians && !rows.shards.setting.weighted {
         // These are the grower's own steps, which already keep to any monotone constraints.
         let steps = tree.leaves.iter().map(|leaf| tree.limits.step(leaf.total, leaf.bounds));
@@ -50,9 +56,14 @@ pub fn leaf_values(
     Ok(values)
 }
 
-/// Newton's step for every output, each from its own gradients.
-fn vector_steps(rows: &mut ScoredRows, loss: &ScaledLoss, params: &TreeParams) -> Result<Vec<f64>> {
-    let (_, quantizer) = quantize(rows, TreeOutput::Vector, false);
+/// Newton's step for each of a tree's outputs, from its own gradients at full precision.
+fn newton_steps(
+    output: TreeOutput,
+    rows: &mut ScoredRows,
+    loss: &ScaledLoss,
+    params: &TreeParams,
+) -> Result<Vec<f64>> {
+    let (_, quantizer) = quantize(rows, output, false);
     let (l2, factor) = (l2_penalty(rows, loss, params), loss.objective.step_factor());
     let step = |cell| {
         let [gradient, hessian] = quantizer.sums(cell);
@@ -60,5 +71,10 @@ fn vector_steps(rows: &mut ScoredRows, loss: &ScaledLoss, params: &TreeParams) -
             (gradient / quantizer.gradient_scale, hessian / quantizer.hessian_scale);
         -gradient / (hessian.max(MIN_HESSIAN) + l2) * factor
     };
-    Ok(rows.shards.ask(&SumGradients(quantizer))?.into_iter().map(step).collect())
+    Ok(rows
+        .shards
+        .ask(&SumGradients(TreeGradients { output, quantizer }))?
+        .into_iter()
+        .map(step)
+        .collect())
 }

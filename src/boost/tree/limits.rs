@@ -10,6 +10,14 @@ pub const MIN_HESSIAN: f64 = 1e-3;
 /// The usual rule for trusting a chi-squared statistic.
 const MIN_EXPECTED_COUNT: f64 = 5.0;
 
+/// A smaller table spends too little of its time on additions to gain from shortened gradients.
+const MIN_ROWS_TO_SHORTEN: usize = 10_000;
+/// Gradients are shortened only if the mean hessian is this share of the largest possible. That leaves
+/// it seven bits.
+const MIN_MEAN_HESSIAN_TO_SHORTEN: f64 = 1.0 / 64.0;
+/// A leaf's value is taken from shortened gradients only if its mean hessian has this many bits.
+const MIN_BITS_FOR_LEAF_VALUE: u32 = 8;
+
 #[derive(Clone, Copy)]
 pub struct Limits {
     pub quantizer: Quantizer,
@@ -37,7 +45,11 @@ impl Limits {
         params: &TreeParams,
     ) -> Self {
         let constant_hessian = !params.newton || loss.objective.has_constant_hessian();
-        let (totals, quantizer) = quantize(rows, output, constant_hessian);
+        let (totals, mut quantizer) = quantize(rows, output, constant_hessian);
+        if !constant_hessian && let Some(bounds) = bounds_for_shortening(rows, output, loss, totals)
+        {
+            quantizer = quantizer.shortened(bounds);
+        }
         let Quantizer { gradient_scale, hessian_scale, .. } = quantizer;
         let mean_square = totals.squared_gradient / totals.hessian;
         let smoothing = params.search.level_smoothing * hessian_scale;
@@ -71,12 +83,40 @@ impl Limits {
         }
     }
 
+    /// Whether a leaf's cell has enough bits to give its value.
+    pub fn is_precise(&self, cell: Cell) -> bool {
+        let (rows, [_, hessian]) = (self.quantizer.count(cell), self.quantizer.sums(cell));
+        let least =
+            |dropped: u32| rows as f64 * (1u64 << (dropped + MIN_BITS_FOR_LEAF_VALUE)) as f64;
+        self.quantizer.dropped_bits.is_none_or(|[_, dropped]| hessian >= least(dropped))
+    }
+
     /// Newton's step for the rows in a cell, -G / (H + l2), held within some bounds.
     pub fn step(&self, cell: Cell, [low, high]: [f64; 2]) -> f64 {
         let [gradient, hessian] = self.quantizer.sums(cell);
         let step = if hessian >= self.min_hessian { -gradient / (hessian + self.l2) } else { 0.0 };
         step.clamp(low, high)
     }
+}
+
+/// The largest gradient and hessian of any row, if a tree can be grown on
+/// [shortened](Quantizer::shortened) ones. That needs a loss that bounds them, so that there are no
+/// outliers, and rows that are not mostly near zero, as they are beside a rare class.
+fn bounds_for_shortening(
+    rows: &ScoredRows,
+    output: TreeOutput,
+    loss: &ScaledLoss,
+    totals: OutputTotals,
+) -> Option<[f64; 2]> {
+    loss.objective.classes()?;
+    // With probabilities p, |g| ≤ 1 and h = p (1 - p). Over a row's classes, Σ |g| ≤ 2 and Σ h ≤ 1.
+    let bounds = match output {
+        TreeOutput::Single(_) => [1.0, 0.25],
+        TreeOutput::Vector => [2.0, 1.0],
+    };
+    let (count, weighted) = (rows.shards.rows, rows.shards.setting.weighted);
+    let has_bits = totals.hessian >= MIN_MEAN_HESSIAN_TO_SHORTEN * bounds[1] * count as f64;
+    (count >= MIN_ROWS_TO_SHORTEN && !weighted && has_bits).then_some(bounds)
 }
 
 /// The L2 penalty, in the unit of the rows' stored hessians.

@@ -42,18 +42,17 @@ pub fn promising_cuts<S: Simd>(simd: S, scan: &Scan, cuts: &[Cell], extra: Cell)
     let (mean, least) = (gradient / whole, scan.score_to_beat().max(scan.rival_score));
     let needed = (least - MARGIN * least.abs() - gradient * mean) / whole;
     let extra_hessian = (extra.0[1] >> quantizer.count_bits) + l2;
-    let test = Test { mean, whole, needed, extra: [extra.0[0], extra_hessian] };
-    while start < end {
-        let at = start.min(cuts.len() - LANES);
-        let passed = test.passed(simd, &cuts[at..], quantizer.count_bits) >> (start - at);
-        if passed != 0 {
-            start += passed.trailing_zeros() as usize;
-            break;
-        }
+    let test = Test {
+        mean,
+        whole,
+        needed,
+        extra: [extra.0[0], extra_hessian],
+        count_bits: quantizer.count_bits,
+    };
+    while start < end && !test.passes(simd, &cuts[start.min(cuts.len() - LANES)..]) {
         start += LANES;
     }
-    while start + LANES < end && test.passed(simd, &cuts[end - LANES..], quantizer.count_bits) == 0
-    {
+    while start + LANES < end && !test.passes(simd, &cuts[end - LANES..]) {
         end -= LANES;
     }
     start.min(end)..end
@@ -66,18 +65,19 @@ struct Test {
     needed: f64,
     /// What a cut's cell lacks of `g` and of `a`.
     extra: [i64; 2],
+    count_bits: u32,
 }
 
 impl Test {
-    /// A bit for each of the first eight `cuts`.
+    /// Whether any of the first eight `cuts` does.
     #[inline(always)]
-    fn passed<S: Simd>(&self, simd: S, cuts: &[Cell], count_bits: u32) -> u64 {
+    fn passes<S: Simd>(&self, simd: S, cuts: &[Cell]) -> bool {
         let (first, second) = bytemuck::cast_slice(&cuts[..LANES]).split_at(LANES);
         let (gradients, packed) =
             i64x8::from_slice(simd, first).deinterleave(i64x8::from_slice(simd, second));
-        let hessians: i64x8<S> = (packed.bitcast::<u64x8<S>>() >> count_bits).bitcast();
+        let hessians: i64x8<S> = (packed.bitcast::<u64x8<S>>() >> self.count_bits).bitcast();
         let (g, a) = (to_floats(gradients + self.extra[0]), to_floats(hessians + self.extra[1]));
         let excess = g - a * self.mean;
-        (excess * excess).simd_ge(a * self.needed * (self.whole - a)).to_bitmask()
+        (excess * excess).simd_ge(a * self.needed * (self.whole - a)).any_true()
     }
 }
