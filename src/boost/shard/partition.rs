@@ -116,16 +116,21 @@ impl LeafRows {
                 let sides = &sides[..256];
                 // SAFETY: `reset` lists only rows under `end`, and `partition` only reorders them.
                 let bin = |row: usize| unsafe { *bins.get_unchecked(row) };
-                partition(simd, rows, spare, |row| sides[usize::from(bin(row))])
+                match split.test {
+                    BinTest::Threshold(cut) if split.missing_right => {
+                        partition(simd, rows, spare, bin, cut as u8)
+                    }
+                    _ => partition(simd, rows, spare, |row| sides[usize::from(bin(row))], 0),
+                }
             }
-            ColumnBins::Wide(bins) => partition(simd, rows, spare, |row| sides[usize::from(bins[row])]),
+            ColumnBins::Wide(bins) => partition(simd, rows, spare, |row| sides[usize::from(bins[row])], 0),
             ColumnBins::Sparse(entries) => {
                 let zero = sides[binning.columns[split.column].zero()];
                 let opposite = &mut self.opposite[..];
                 for &(row, bin) in entries {
                     opposite[row as usize] = sides[usize::from(bin)] ^ zero;
                 }
-                let lefts = partition(simd, rows, spare, |row| opposite[row] ^ zero);
+                let lefts = partition(simd, rows, spare, |row| opposite[row] ^ zero, 0);
                 entries.iter().for_each(|&(row, _)| opposite[row as usize] = 0);
                 lefts
             }
@@ -135,13 +140,14 @@ impl LeafRows {
     }
 }
 
-/// Moves to the end the rows whose `side` is 1. Returns how many stay.
+/// Moves to the end the rows whose `key` is above the `cut`. Returns how many stay.
 #[inline(always)]
 fn partition<S: Simd>(
     simd: S,
     rows: &mut [u32],
     spare: &mut [u32],
-    side: impl Fn(usize) -> u8,
+    key: impl Fn(usize) -> u8,
+    cut: u8,
 ) -> usize {
     let (whole, mut rights) = (rows.len() / 16 * 16, 0);
     // Wider vectors than the processor's own are slow to compress.
@@ -149,12 +155,12 @@ fn partition<S: Simd>(
     for start in (0..whole).step_by(TILE) {
         let end = whole.min(start + TILE);
         for (mask, own) in masks.iter_mut().zip(rows[start..end].as_chunks::<16>().0) {
-            let sides = u8x16::from_fn(
+            let keys = u8x16::from_fn(
                 simd,
                 #[inline(always)]
-                |lane| side(own[lane] as usize),
+                |lane| key(own[lane] as usize),
             );
-            *mask = sides.simd_ne(0).to_bitmask();
+            *mask = keys.simd_gt(cut).to_bitmask();
         }
         for (mask, first) in masks.iter().zip((start..end).step_by(16)) {
             for lane in (0..16).step_by(lanes) {
@@ -170,7 +176,7 @@ fn partition<S: Simd>(
     for at in whole..rows.len() {
         let row = rows[at];
         (rows[at - rights], spare[rights]) = (row, row);
-        rights += usize::from(side(row as usize));
+        rights += usize::from(key(row as usize) > cut);
     }
     let lefts = rows.len() - rights;
     rows[lefts..].copy_from_slice(&spare[..rights]);
