@@ -9,9 +9,10 @@ use serde::{Deserialize, Serialize};
 
 use super::block::RowBlock;
 use super::interface::{Objective, Scale, Start};
+use super::quick_math::{exp_of_negative, ln_1p_of_fraction};
 use super::summaries::{Measure, Summaries};
 use crate::error::Result;
-use crate::lanes::{exp_lanes, ln, ln_lanes};
+use crate::lanes::{ln, ln_lanes};
 use crate::model::Link;
 
 #[derive(Clone, Copy, Serialize, Deserialize)]
@@ -36,7 +37,7 @@ impl Objective for LogLoss {
     #[inline(always)]
     fn evaluate<S: Simd>(&self, simd: S, _scale: &Scale, block: &mut RowBlock<S>) {
         if self.is_binary() {
-            return logistic(simd, block);
+            return logistic(block);
         }
         let inputs = block.targets.iter().zip(block.scores.chunks_exact_mut(self.classes));
         for ((&y, scores), out) in inputs.zip(&mut *block.terms) {
@@ -77,10 +78,10 @@ impl Objective for LogLoss {
 /// Each stage is one long chain of dependent instructions. With a loop for each, the processor
 /// overlaps the chains of several vectors.
 #[inline(always)]
-fn logistic<S: Simd>(simd: S, block: &mut RowBlock<S>) {
+fn logistic<S: Simd>(block: &mut RowBlock<S>) {
     // Until the last stage, `loss` holds the odds of the less likely class.
     for (_, raw, out) in block.vectors() {
-        out.loss = exp_lanes(simd, -raw.abs());
+        out.loss = exp_of_negative(-raw.abs());
     }
     for (y, raw, out) in block.vectors() {
         let (sign, odds) = (1.0 - y * 2.0, out.loss);
@@ -90,7 +91,7 @@ fn logistic<S: Simd>(simd: S, block: &mut RowBlock<S>) {
         (out.gradient, out.hessian) = (wrong * sign, odds * likelier * likelier);
     }
     for (y, raw, out) in block.vectors() {
-        out.loss = (raw * (1.0 - y * 2.0)).max(0.0) + ln_lanes(simd, out.loss + 1.0);
+        out.loss = (raw * (1.0 - y * 2.0)).max(0.0) + ln_1p_of_fraction(out.loss);
     }
 }
 
@@ -103,7 +104,7 @@ fn softmax<S: Simd>(simd: S, y: f64x8<S>, scores: &mut [f64x8<S>]) -> f64x8<S> {
     }
     let mut total = f64x8::splat(simd, 0.0);
     for score in &mut *scores {
-        *score = exp_lanes(simd, *score - top);
+        *score = exp_of_negative(*score - top);
         total += *score;
     }
     let inverse = 1.0 / total;

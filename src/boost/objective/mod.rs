@@ -8,6 +8,7 @@ mod huber;
 mod interface;
 mod log_loss;
 mod quantile;
+mod quick_math;
 mod squared_error;
 mod summaries;
 mod tweedie;
