@@ -20,8 +20,8 @@ use crate::model::Schema;
 
 /// The most bytes in a row of a dense group. They are added to the histogram in one unrolled loop.
 const MOST_BUNDLES: usize = 32;
-/// The most bundles in a block. Their cells fill 32 kB.
-const BLOCK_BUNDLES: usize = 8;
+/// The most bundles in a block.
+const BLOCK_BUNDLES: usize = 4;
 /// Columns share a bundle only if the table has this many rows for each of their joint bins.
 const ROWS_PER_JOINT_BIN: usize = 128;
 
@@ -129,12 +129,10 @@ pub struct DenseGroup {
     pub blocks: Range<usize>,
 }
 
-/// The columns in a few bundles of a dense group. They are scanned together.
+/// The columns in a few bundles of a dense group. They are summed together.
 pub struct ColumnBlock {
     pub columns: Range<usize>,
     pub bundles: Range<usize>,
-    /// Where they lie in a histogram.
-    pub cells: Range<usize>,
 }
 
 pub struct Binning {
@@ -223,6 +221,15 @@ impl Binning {
         Ok(Self { columns, positions, dense_groups, blocks, sparse_groups, cells })
     }
 
+    pub fn dense_columns(&self) -> usize {
+        self.dense_groups.last().map_or(0, |group| group.columns.end)
+    }
+
+    /// Where some dense `columns` lie in a histogram. There must be at least one.
+    pub fn cells_of(&self, columns: &Range<usize>) -> Range<usize> {
+        self.columns[columns.start].cells.start..self.columns[columns.end - 1].cells.end
+    }
+
     /// The cells in a sparse group's sums.
     pub fn sparse_cells(&self, group: usize) -> usize {
         self.columns[self.sparse_groups[group].end - 1].cells.end
@@ -245,7 +252,6 @@ fn divide_into_blocks(columns: &[Column], groups: &mut [DenseGroup]) -> Vec<Colu
             blocks.push(ColumnBlock {
                 columns: start..start + own.len(),
                 bundles: bundle..group.bundles.len().min(bundle + BLOCK_BUNDLES),
-                cells: own[0].cells.start..own[own.len() - 1].cells.end,
             });
             start += own.len();
         }

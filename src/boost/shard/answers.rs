@@ -94,7 +94,7 @@ impl Answer for Histograms {
 
     fn from_bytes(bytes: &[u8], Context { binning, scratch, .. }: Context) -> Result<Self> {
         let read = |bytes: &[u8]| {
-            let mut histogram = scratch.histogram(binning.cells)?;
+            let mut histogram = scratch.histogram(binning)?;
             bytemuck::cast_slice_mut(&mut histogram).copy_from_slice(bytes);
             Ok(histogram)
         };

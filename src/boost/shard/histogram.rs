@@ -9,7 +9,7 @@ use fearless_simd::i64x2;
 use fearless_simd::prelude::*;
 
 use super::cell::{BLOCK, Cell, LeafGradients, add, make_cells};
-use super::packed::{PackedSums, Packing};
+use super::packed::{AHEAD, PackedSums, Packing};
 use crate::boost::bins::{Column, DenseBins, RowBins};
 use crate::error::Result;
 use crate::lanes::at_baseline;
@@ -68,13 +68,13 @@ impl Sums {
                 return;
             }
         };
+        leaf.rows.iter().take(AHEAD).for_each(|&row| by_row.prefetch(row));
         if let Some(packing) = packing {
             return self.packed.add(simd, leaf, by_row, sizes, packing, bins);
         }
         let add_rows = by_width!(add_rows, bundles.len();
             1 2 3 4 5 6 7 8 9 10 11 12 13 14 15 16 17 18 19 20 21 22 23 24 25 26 27 28 29 30 31 32
         );
-        leaf.rows.iter().take(BLOCK).for_each(|&row| by_row.prefetch(row));
         for (rows, start) in leaf.rows.chunks(BLOCK).zip((0..).step_by(BLOCK)) {
             let next = &leaf.rows[(start + BLOCK).min(leaf.rows.len() - rows.len())..];
             make_cells(simd, leaf, rows, cells);

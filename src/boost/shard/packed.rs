@@ -29,8 +29,8 @@ const PASS_BUNDLES: usize = 14;
 /// The rows in a pass, if there are several passes. A single one needs to keep none in cache.
 const TILE: usize = 256;
 const TILE_OF_ONE_PASS: usize = 64;
-/// A row's bins are fetched this many rows before they are needed.
-const AHEAD: usize = 32;
+/// A row is fetched this many rows before it is added.
+pub const AHEAD: usize = 32;
 
 /// Padded as [`COLUMN_CELLS`] is, by a cache line.
 type Bins = [u64; 256 + LANES];
@@ -128,26 +128,27 @@ impl PackedSums {
     ) {
         let passes = sizes.len().div_ceil(PASS_BUNDLES);
         let tile = if passes == 1 { TILE_OF_ONE_PASS } else { TILE };
-        let (mut packed, mut start) = ([0; TILE], 0);
+        let (mut packed, mut padded, mut start) = ([0; TILE], [0; TILE], 0);
         while start < leaf.rows.len() {
             if self.rows == MOST_ROWS {
                 self.flush(simd, sizes, packing, cells);
             }
             let len = tile.min(leaf.rows.len() - start).min(MOST_ROWS - self.rows);
-            let later = |by: usize| &leaf.rows[(start + by).min(leaf.rows.len() - len)..][..len];
-            packing.pack(simd, leaf, later(0), &mut packed);
+            let (rows, rest) = leaf.rows[start..].split_at(len);
+            // Any row will do for fetching ahead, so the last tiles fill up with earlier ones.
+            let next_tile = &leaf.rows[start + len.min(rest.len())..];
+            let mut ahead = leaf.rows.get(start + AHEAD..).unwrap_or_default();
+            if ahead.len() < len {
+                padded[..ahead.len()].copy_from_slice(ahead);
+                ahead = &padded;
+            }
+            packing.pack(simd, leaf, rows, &mut packed);
             for pass in 0..passes {
                 let bundles = pass * sizes.len() / passes..(pass + 1) * sizes.len() / passes;
                 let add_rows = by_width!(add_rows, bundles.len(); 1 2 3 4 5 6 7 8 9 10 11 12 13 14);
-                let next_tile = later(if pass + 1 == passes { len } else { 0 });
                 let (by_row, bins) = (by_row.skip(bundles.start), &mut self.bins[bundles]);
-                add_rows(
-                    [later(0), later(AHEAD), next_tile],
-                    &packed,
-                    by_row,
-                    leaf.gradients,
-                    bins,
-                );
+                let next_tile = if pass + 1 == passes { next_tile } else { rows };
+                add_rows([rows, ahead, next_tile], &packed, by_row, leaf.gradients, bins);
             }
             (start, self.rows) = (start + len, self.rows + len);
         }

@@ -4,15 +4,16 @@ use std::collections::BTreeMap;
 use std::ops::Range;
 use std::sync::Arc;
 
-use super::answers::TargetSummary;
+use super::answers::{Histograms, TargetSummary};
 use super::protocol::{Action, Registered, TRAINING_SET, VALIDATION_SET};
 use super::remote::Channel;
 use super::request::Context;
 use super::requests::{SumSparse, SummarizeTargets};
 use super::row_data::{RowData, Selection};
-use super::scratch::Scratch;
+use super::scratch::{Histogram, Scratch};
 use super::sparse_sums::{Entry, GroupLeaf, SparseEntries};
 use super::state::{Shard, Snapshot, TreeGradients};
+use super::sum_histograms::{Search, SumHistograms, search_all};
 use crate::boost::bins::Binning;
 use crate::boost::objective::Loss;
 use crate::error::Result;
@@ -42,6 +43,12 @@ pub struct Shards<'a> {
 enum Executor<'a> {
     Threads(Vec<Shard>),
     Workers { channel: &'a Channel<'a>, set: usize },
+}
+
+/// Where the histograms for a search come from.
+pub enum Source<'a> {
+    Built(Histograms),
+    Rows(SumHistograms<'a>),
 }
 
 /// A copy of the raw scores of some [`Shards`].
@@ -116,6 +123,29 @@ impl<'a> Shards<'a> {
             Executor::Threads(shards) => request.apply_all(shards, context),
             Executor::Workers { channel, set } => channel.tell(*set, request),
         }
+    }
+
+    /// Returns some leaves' histograms, and all that a `search` finds in their parts. That is also
+    /// lent the same parts of their `parents`.
+    pub fn search_histograms<T: Send>(
+        &self,
+        source: Source,
+        parents: &mut [Histogram],
+        search: Search<T>,
+    ) -> Result<(Histograms, Vec<T>)> {
+        let Setting { binning, job, .. } = self.setting;
+        let context = Context { binning, job, scratch: &self.scratch, threads: self.threads };
+        let mut histograms = match (source, &self.executor) {
+            (Source::Rows(request), Executor::Threads(shards)) => {
+                return request.sum_and_search(&Vec::from_iter(shards), parents, search, context);
+            }
+            (Source::Rows(request), Executor::Workers { channel, set }) => {
+                channel.ask(*set, &request, context)?
+            }
+            (Source::Built(histograms), _) => histograms,
+        };
+        let found = search_all(&mut histograms, parents, search, context)?;
+        Ok((histograms, found))
     }
 
     pub fn summarize_targets(&mut self) -> Result<TargetSummary> {

@@ -1,10 +1,8 @@
-//! The request that builds leaves' histograms, and how its work is divided among threads.
+//! The request that builds leaves' histograms, and hands them over to be searched.
 //!
-//! A histogram costs its additions, plus a pass over its cells. So tasks do not follow the shards, or
-//! that pass would be repeated for every shard and leaf. Instead the leaves' work is laid end to end
-//! and cut into even tasks (McNaughton 1959), and most leaves fall whole within one. A cut through a
-//! small leaf divides its blocks of columns. One through a large leaf divides its rows, and the
-//! partial sums are then added up. They are integers, so the division does not change the result.
+//! A thread that has summed all of a leaf's rows searches the result at once, while it is in cache.
+//! If threads divided the rows, a second step adds up their partial sums and searches those. Sums are
+//! integers, so the division does not change them.
 
 use std::borrow::Cow;
 use std::ops::Range;
@@ -16,6 +14,7 @@ use super::answers::{Histograms, add_to};
 use super::cell::{Cell, LeafGradients};
 use super::histogram::Sums;
 use super::packed::Packing;
+use super::pieces::{Piece, WORK_PER_SEARCHED_CELL, divide};
 use super::request::{AsShard, Context, MIN_PARALLEL_WORK, Request, count_tasks};
 use super::scratch::Histogram;
 use super::state::{Shard, TreeGradients};
@@ -23,138 +22,58 @@ use crate::boost::bins::Binning;
 use crate::error::Result;
 use crate::lanes::dispatch;
 
-/// Fetching and quantising a row's gradients costs about as much as this many additions.
-const WORK_PER_ROW: usize = 3;
-/// And writing a cell of the histogram, this many.
-const WORK_PER_CELL: usize = 2;
-
 #[derive(Serialize, Deserialize)]
 pub struct SumHistograms<'a> {
     pub leaves: Cow<'a, [usize]>,
     pub gradients: TreeGradients,
 }
 
-/// Some rows of one leaf, in some blocks of one dense group.
-#[derive(Clone)]
-struct Piece {
+/// Some columns of a leaf's histogram, and of its parent's.
+pub struct HistogramPart<'a> {
     /// The leaf's place in the request.
-    slot: usize,
-    group: usize,
-    blocks: Range<usize>,
-    /// A range of the leaf's rows, counted through all shards.
-    rows: Range<usize>,
-    task: usize,
+    pub slot: usize,
+    pub columns: Range<usize>,
+    pub summed: &'a mut [Cell],
+    /// Empty if there is none.
+    pub parent: &'a mut [Cell],
 }
 
-impl Piece {
-    fn bundles(&self, binning: &Binning) -> Range<usize> {
-        binning.blocks[self.blocks.start].bundles.start
-            ..binning.blocks[self.blocks.end - 1].bundles.end
+/// Searches a finished part, and adds what it finds to a list.
+pub type Search<'a, T> = &'a (dyn Fn(HistogramPart, &mut Vec<T>) + Sync);
+
+impl<'a> HistogramPart<'a> {
+    /// All of each histogram, with any parent's.
+    fn of_each(
+        histograms: &'a mut Histograms,
+        parents: &'a mut [Histogram],
+        binning: &Binning,
+    ) -> impl Iterator<Item = Self> {
+        let (mut parents, dense) = (parents.iter_mut(), binning.dense_columns());
+        histograms.0.iter_mut().enumerate().map(move |(slot, summed)| {
+            let parent = parents.next().map(|parent| &mut parent[..]).unwrap_or_default();
+            Self { slot, columns: 0..dense, summed, parent }
+        })
     }
 
-    fn cells(&self, binning: &Binning) -> Range<usize> {
-        binning.blocks[self.blocks.start].cells.start..binning.blocks[self.blocks.end - 1].cells.end
-    }
-
-    fn work_on_cells(&self, binning: &Binning) -> usize {
-        self.cells(binning).len() * WORK_PER_CELL
-    }
-
-    fn work(&self, binning: &Binning) -> usize {
-        self.rows.len() * (self.bundles(binning).len() + WORK_PER_ROW) + self.work_on_cells(binning)
-    }
-
-    /// Whether it adds to the cells of the piece before it.
-    fn is_partial(&self) -> bool {
-        self.rows.start > 0
-    }
-
-    /// Cutting by blocks repeats the work for each row, and cutting by rows that for each cell.
-    fn is_cut_by_rows(&self, binning: &Binning) -> bool {
-        let by_blocks = self.rows.len() * WORK_PER_ROW;
-        self.is_partial() || self.blocks.len() == 1 || by_blocks > self.work_on_cells(binning)
-    }
-
-    fn cost_of_cut(&self, binning: &Binning) -> usize {
-        self.work_on_cells(binning).min(self.rows.len() * WORK_PER_ROW)
-    }
-
-    /// Takes about `room` of its work off its start, unless either part would not be worth the cut.
-    fn cut(&mut self, room: usize, binning: &Binning) -> Option<Self> {
-        let (mut head, work, on_cells) =
-            (self.clone(), self.work(binning), self.work_on_cells(binning));
-        if self.is_cut_by_rows(binning) {
-            let wanted = room
-                .checked_sub(on_cells)
-                .filter(|&wanted| wanted.min(work - room) > on_cells / 2)?;
-            head.rows.end = self.rows.start + (wanted * self.rows.len()).div_ceil(work - on_cells);
-            self.rows.start = head.rows.end;
-        } else {
-            let blocks = (room * self.blocks.len() + work / 2) / work;
-            head.blocks.end =
-                self.blocks.start + (1..self.blocks.len()).contains(&blocks).then_some(blocks)?;
-            self.blocks.start = head.blocks.end;
-        }
-        Some(head)
+    /// Splits off its first few `columns`.
+    fn take(&mut self, columns: usize, binning: &Binning) -> Self {
+        let columns = self.columns.start..self.columns.start + columns;
+        let cells = ..binning.cells_of(&columns).len();
+        self.columns.start = columns.end;
+        let summed = self.summed.split_off_mut(cells).unwrap_or_default();
+        let parent = self.parent.split_off_mut(cells).unwrap_or_default();
+        Self { slot: self.slot, columns, summed, parent }
     }
 }
 
-/// A piece for each dense group of a leaf.
-fn whole_leaf(binning: &Binning, slot: usize, rows: usize) -> impl Iterator<Item = Piece> {
-    let each = binning.dense_groups.iter().enumerate();
-    each.map(move |(group, own)| Piece {
-        slot,
-        group,
-        blocks: own.blocks.clone(),
-        rows: 0..rows,
-        task: 0,
-    })
-}
-
-/// The additions that it takes to build a histogram of so many `rows`.
-pub fn histogram_work(binning: &Binning, rows: usize) -> usize {
-    whole_leaf(binning, 0, rows).map(|piece| piece.work(binning)).sum()
-}
-
-/// Gives each of some whole pieces to a task, cutting those that straddle two. The order is kept.
-fn divide(whole: Vec<Piece>, binning: &Binning, threads: usize) -> Vec<Piece> {
-    let mut left: usize = whole.iter().map(|piece| piece.work(binning)).sum();
-    let tasks = count_tasks(left, threads);
-    if tasks == 1 {
-        return whole;
-    }
-    // An even share of the work that is left, with that of the cuts still to come.
-    let cut = whole.iter().map(|piece| piece.cost_of_cut(binning)).max().unwrap_or(0);
-    let share = |left: usize, task: usize| (left + cut * (tasks - task - 1)) / (tasks - task);
-    let (mut pieces, mut task, mut room) =
-        (Vec::with_capacity(whole.len() + tasks), 0, share(left, 0));
-    for mut piece in whole {
-        while task + 1 < tasks && piece.work(binning) > room {
-            let work = piece.work(binning);
-            match piece.cut(room, binning) {
-                Some(head) => {
-                    left = left - work + piece.work(binning);
-                    pieces.push(Piece { task, ..head });
-                }
-                None if 2 * room >= work || pieces.last().is_none_or(|last| last.task < task) => {
-                    break;
-                }
-                None => {}
-            }
-            task += 1;
-            room = share(left, task);
-        }
-        (left, room) = (left - piece.work(binning), room.saturating_sub(piece.work(binning)));
-        pieces.push(Piece { task, ..piece });
-    }
-    pieces
-}
+/// A part, and the partial sums of the same cells that it still lacks.
+type Unfinished<'a> = (HistogramPart<'a>, Vec<&'a [Cell]>);
 
 impl Request for SumHistograms<'_> {
     type Answer = Histograms;
 
     fn run(&self, shard: &mut Shard, context: Context) -> Result<Histograms> {
-        self.sum(&[shard], context)
+        self.run_all(&mut [shard], context)
     }
 
     fn apply(&self, _: &mut Shard, _: Context) -> Result<()> {
@@ -162,37 +81,75 @@ impl Request for SumHistograms<'_> {
     }
 
     fn run_all(&self, shards: &mut [impl AsShard], context: Context) -> Result<Histograms> {
-        self.sum(&Vec::from_iter(shards.iter().map(|shard| shard.borrow())), context)
+        let shards = Vec::from_iter(shards.iter().map(|shard| shard.borrow()));
+        Ok(self.sum_and_search::<()>(&shards, &mut [], &|_, _| (), context)?.0)
     }
 }
 
 impl SumHistograms<'_> {
-    fn sum(&self, shards: &[&Shard], context: Context) -> Result<Histograms> {
+    /// The leaves' histograms, and all that a `search` of them finds, in no particular order. It is
+    /// also lent the histograms of their `parents`.
+    pub(super) fn sum_and_search<T: Send>(
+        &self,
+        shards: &[&Shard],
+        parents: &mut [Histogram],
+        search: Search<T>,
+        context: Context,
+    ) -> Result<(Histograms, Vec<T>)> {
         let Context { binning, job, scratch, threads } = context;
         let whole = self.leaves.iter().enumerate().flat_map(|(slot, &leaf)| {
             let rows = shards.iter().map(|shard| shard.sampled.leaf(leaf).len()).sum();
-            whole_leaf(binning, slot, rows)
+            Piece::whole_leaf(binning, slot, rows)
         });
         let pieces = divide(whole.collect(), binning, threads);
-        let new = || scratch.histogram(binning.cells);
-        let mut histograms = Histograms(self.leaves.iter().map(|_| new()).collect::<Result<_>>()?);
-        let partial = pieces.iter().filter(|piece| piece.is_partial());
-        let mut partial: Vec<_> = partial.map(|_| new()).collect::<Result<_>>()?;
+        let histograms = self.leaves.iter().map(|_| scratch.histogram(binning));
+        let mut histograms = Histograms(histograms.collect::<Result<_>>()?);
+        let partial = pieces.iter().filter(|piece| piece.rows.start > 0);
+        let mut partial: Vec<_> =
+            partial.map(|_| scratch.partial_sums(binning)).collect::<Result<_>>()?;
 
-        let mut outputs = with_cells(&pieces, &mut histograms.0, &mut partial, binning);
+        // The first piece of a leaf's rows goes to its histogram, and any others to partial sums.
+        let (mut parts, mut spare) = (Vec::with_capacity(pieces.len()), partial.iter_mut());
+        let whole = HistogramPart::of_each(&mut histograms, parents, binning);
+        for (pieces, mut rest) in pieces.chunk_by(|a, b| a.slot == b.slot).zip(whole) {
+            parts.extend(pieces.iter().map(|piece| {
+                let (slot, columns) = (piece.slot, piece.columns(binning));
+                let part = match (piece.rows.start > 0).then(|| spare.next()).flatten() {
+                    Some(summed) => HistogramPart { slot, columns, summed, parent: &mut [] },
+                    None => rest.take(columns.len(), binning),
+                };
+                (piece, Some(part))
+            }));
+        }
         let is_divided = pieces.last().is_some_and(|last| last.task > 0);
-        job.map_if(is_divided, outputs.chunk_by_mut(|a, b| a.0.task == b.0.task), |task| {
+        let tasks = parts.chunk_by_mut(|a, b| a.0.task == b.0.task);
+        let mut found = job.map_if(is_divided, tasks, |task| {
             scratch.sums.with(|sums| {
-                task.iter_mut().try_for_each(|(piece, out)| {
+                let mut found = Vec::new();
+                for (piece, part) in task {
                     if piece.work(binning) >= 2 * MIN_PARALLEL_WORK {
                         job.check()?;
                     }
-                    dispatch!(simd => self.sum_piece(simd, piece, shards, binning, sums, out))
-                })
+                    if let Some(HistogramPart { summed: out, .. }) = part {
+                        dispatch!(simd => self.sum_piece(simd, piece, shards, binning, sums, out))?;
+                    }
+                    if let Some(part) = part.take_if(|_| piece.is_complete) {
+                        search(part, &mut found);
+                    }
+                }
+                Ok(found)
             })
         })?;
-        add_partial_sums(&mut outputs, context)?;
-        Ok(histograms)
+
+        let mut unfinished: Vec<Unfinished> = Vec::new();
+        for (piece, part) in parts.into_iter().filter_map(|(piece, part)| Some((piece, part?))) {
+            match unfinished.last_mut().filter(|_| piece.rows.start > 0) {
+                Some((_, partial)) => partial.push(part.summed),
+                None => unfinished.push((part, Vec::new())),
+            }
+        }
+        found.extend(finish(unfinished, search, context)?);
+        Ok((histograms, found.into_iter().flatten().collect()))
     }
 
     #[inline(always)]
@@ -230,55 +187,47 @@ impl SumHistograms<'_> {
         if let Some(packing) = packing {
             sums.settle(simd, sizes, packing);
         }
-        let blocks = &binning.blocks[piece.blocks.clone()];
-        let columns =
-            &binning.columns[blocks[0].columns.start..blocks[blocks.len() - 1].columns.end];
+        let columns = &binning.columns[piece.columns(binning)];
         sums.drain_into(simd, columns, sizes, bundles.start, out);
         Ok(())
     }
 }
 
-/// Each piece, with the cells that it writes: in its leaf's histogram, or in a `partial` one.
-fn with_cells<'a>(
-    pieces: &'a [Piece],
-    histograms: &'a mut [Histogram],
-    partial: &'a mut [Histogram],
-    binning: &Binning,
-) -> Vec<(&'a Piece, &'a mut [Cell])> {
-    let (mut outputs, mut partial) = (Vec::with_capacity(pieces.len()), partial.iter_mut());
-    for (pieces, histogram) in pieces.chunk_by(|a, b| a.slot == b.slot).zip(histograms) {
-        let mut rest = &mut histogram[..];
-        for piece in pieces {
-            let len = piece.cells(binning).len();
-            let cells = match piece.is_partial() {
-                true => partial.next().map(|own| &mut own[..len]),
-                false => rest.split_off_mut(..len),
-            };
-            outputs.push((piece, cells.expect("pieces cover each histogram in order")));
-        }
-    }
-    outputs
+/// Searches `histograms` that are already built, as [`SumHistograms::sum_and_search`] would.
+pub(super) fn search_all<T: Send>(
+    histograms: &mut Histograms,
+    parents: &mut [Histogram],
+    search: Search<T>,
+    context: Context,
+) -> Result<Vec<T>> {
+    let parts = HistogramPart::of_each(histograms, parents, context.binning);
+    let found = finish(parts.map(|part| (part, Vec::new())).collect(), search, context)?;
+    Ok(found.into_iter().flatten().collect())
 }
 
-/// Adds each partial piece to its leaf's histogram. Threads divide the cells.
-fn add_partial_sums(outputs: &mut [(&Piece, &mut [Cell])], context: Context) -> Result<()> {
-    let partial = outputs.iter().filter(|(piece, _)| piece.is_partial());
-    let work: usize = partial.map(|(_, cells)| cells.len()).sum();
-    let count = count_tasks(WORK_PER_CELL * work, context.threads);
-    let mut tasks = Vec::new();
-    for sharing in outputs.chunk_by_mut(|_, (next, _)| next.is_partial()) {
-        if let [(_, sums), terms @ ..] = sharing
-            && !terms.is_empty()
-        {
-            let (size, terms) = (work.div_ceil(count * terms.len()), &*terms);
-            tasks.extend(
-                sums.chunks_mut(size).enumerate().map(|(at, sums)| (sums, terms, at * size)),
-            );
+/// Adds each part's partial sums to it, and searches it. Threads divide the columns.
+fn finish<T: Send>(
+    mut parts: Vec<Unfinished>,
+    search: Search<T>,
+    Context { binning, job, threads, .. }: Context,
+) -> Result<Vec<Vec<T>>> {
+    let work = |part: &HistogramPart, partial: &[_]| {
+        part.summed.len() * (WORK_PER_SEARCHED_CELL + partial.len())
+    };
+    let total = parts.iter().map(|(part, partial)| work(part, partial)).sum();
+    let (count, mut tasks) = (count_tasks(total, threads), Vec::new());
+    for (part, partial) in &mut parts {
+        let (columns, len) = (part.columns.len(), part.summed.len());
+        let shares = ((work(part, partial) * count + total / 4) / total).clamp(1, columns);
+        for left in (1..=shares).rev() {
+            let start = len - part.summed.len();
+            tasks.push((part.take(part.columns.len() / left, binning), &*partial, start));
         }
     }
-    let added = context.job.map_if(count > 1, tasks, |(sums, terms, start)| {
-        terms.iter().for_each(|(_, terms)| add_to(sums, &terms[start..]));
-        Ok(())
-    });
-    added.map(drop)
+    job.map_if(count > 1, tasks, |(part, partial, start)| {
+        partial.iter().for_each(|terms| add_to(part.summed, &terms[start..]));
+        let mut found = Vec::new();
+        search(part, &mut found);
+        Ok(found)
+    })
 }

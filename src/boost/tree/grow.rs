@@ -12,18 +12,19 @@ use std::collections::{BTreeMap, BinaryHeap};
 
 use smallvec::SmallVec;
 
-use super::dense_search::{self, Siblings};
+use super::dense_search;
 use super::grown::{GrownTree, LeafSums, SplitStatistics};
 use super::limits::Limits;
 use super::params::TreeParams;
-use super::scan::{LeafSearch, Scan, SplitCandidate};
+use super::scan::{LeafSearch, Offer, Scan, SplitCandidate};
 use super::sparse_search::{Family, NodeId, SparseSearch};
 use crate::boost::shard::requests::{MergeLeaves, SplitLeaves};
 use crate::boost::shard::{
-    Histogram, LeafSpan, MIN_PARALLEL_WORK, Shards, SumHistograms, TreeGradients, TreeOutput,
-    histogram_work,
+    Histogram, HistogramPart, LeafSpan, MIN_PARALLEL_WORK, Shards, Source, SumHistograms,
+    TreeGradients, TreeOutput, histogram_work,
 };
 use crate::error::Result;
+use crate::lanes::dispatch;
 use crate::memory::push;
 use crate::random::Random;
 use crate::split::monotone::{UNBOUNDED, divide};
@@ -31,9 +32,9 @@ use crate::split::monotone::{UNBOUNDED, divide};
 /// The most leaves that are split speculatively in one request.
 const MAX_SPECULATIVE: usize = 64;
 /// A batch that gives each thread this much work is not worth enlarging with splits that may be wasted.
-const ENOUGH_WORK_PER_THREAD: usize = 16 * MIN_PARALLEL_WORK;
-/// Up to this many threads, a wasted split costs more than a batch that leaves some of them idle.
-const FEW_THREADS: usize = 4;
+const ENOUGH_WORK_PER_THREAD: usize = 8 * MIN_PARALLEL_WORK;
+/// With less work than this for each thread, a wasted split costs less than a further batch.
+const CHEAP_SPLIT: usize = MIN_PARALLEL_WORK / 2;
 
 struct Node {
     sums: LeafSums,
@@ -148,11 +149,10 @@ impl Growth<'_, '_> {
     }
 
     fn search_root(&mut self, seed: u64) -> Result<()> {
-        let gradients = self.gradients;
-        let request = SumHistograms { leaves: (&[0]).into(), gradients };
-        let histogram = self.shards.ask(&request)?.0.remove(0);
+        let request = SumHistograms { leaves: (&[0]).into(), gradients: self.gradients };
+        let built = self.shards.ask(&request)?;
         // Histograms are cumulative, so a column's last cell has every row.
-        let total = histogram[self.shards.setting.binning.columns[0].cells.end - 1];
+        let total = built.0[0][self.shards.setting.binning.columns[0].cells.end - 1];
         self.nodes.push(Node {
             sums: LeafSums { total, bounds: UNBOUNDED },
             depth: 0,
@@ -160,12 +160,10 @@ impl Growth<'_, '_> {
             path: Vec::new(),
             shard_leaf: 0,
             best: None,
-            histogram: Some(histogram),
+            histogram: None,
             children: None,
         });
-        let root = Family::Root(self.id(0));
-        self.sparse.prepare(self.shards, &[root], gradients)?;
-        self.search(&[root])
+        self.search(&[Family::Root(self.id(0))], Source::Built(built), Vec::new())
     }
 
     fn id(&self, node: usize) -> NodeId {
@@ -189,7 +187,7 @@ impl Growth<'_, '_> {
         let work = |at: usize| {
             let rows = self.limits.quantizer.count(self.nodes[at].sums.total) as usize;
             // The smaller child has about a quarter of the rows.
-            histogram_work(binning, rows / 4) + dense_search::WORK_PER_SCANNED_CELL * binning.cells
+            histogram_work(binning, rows / 4)
         };
         let mut wanted = match (self.shards.is_remote(), self.shards.threads) {
             (true, _) => usize::MAX,
@@ -202,7 +200,7 @@ impl Growth<'_, '_> {
             let Some((_, at)) = heap.pop().filter(|_| wanted > 0) else { break };
             let node = &self.nodes[at];
             let gain = node.best.as_ref().map_or(0.0, |(_, gain)| *gain);
-            if !self.is_likely(gain, turn, splits_left) {
+            if !self.is_likely(gain, turn, splits_left, work(at)) {
                 break;
             }
             match node.children {
@@ -218,14 +216,15 @@ impl Growth<'_, '_> {
         batch
     }
 
-    /// Whether to expect the split of a leaf that has this `turn` among the `splits_left`. An early
+    /// Whether to expect the split of a leaf that has this `turn` among the `splits_left`, and costs
+    /// so much `work`. An early
     /// turn needs less of a gain. The factors, on the least gain in the tree before, gave the
     /// shortest critical paths in `benches/bench_cores.py`.
-    fn is_likely(&self, gain: f64, turn: usize, splits_left: usize) -> bool {
+    fn is_likely(&self, gain: f64, turn: usize, splits_left: usize, work: usize) -> bool {
         let (early_turns, if_early, otherwise) = match self.shards.threads {
             _ if self.shards.is_remote() => (splits_left.div_ceil(2), 0.0, 1.1),
-            ..=FEW_THREADS => (splits_left.div_ceil(4), 1.0, 1.4),
-            _ => (splits_left.div_ceil(2), 0.8, 1.1),
+            threads if work / threads > CHEAP_SPLIT => (splits_left.div_ceil(6), 1.1, 1.5),
+            _ => (splits_left.div_ceil(2), 0.5, 1.0),
         };
         self.params.max_leaf_nodes.is_none()
             || (turn < early_turns && gain >= if_early * self.likely_gain)
@@ -249,8 +248,8 @@ impl Growth<'_, '_> {
 
     /// Has the shards split a `batch` of nodes, and searches their children if the tree `goes_on`.
     fn split(&mut self, batch: &[usize], goes_on: bool) -> Result<()> {
-        let (mut splits, mut summed) = (SmallVec::<_, 1>::new(), SmallVec::<_, 1>::new());
-        let (mut families, mut rows) = (SmallVec::<_, 1>::new(), 0);
+        let (mut splits, mut summed, mut rows) = (Vec::with_capacity(batch.len()), Vec::new(), 0);
+        let (mut families, mut parents) = (Vec::new(), Vec::new());
         let quantizer = self.limits.quantizer;
         let count = |node: &Node| quantizer.count(node.sums.total);
         for &parent in batch {
@@ -262,10 +261,9 @@ impl Growth<'_, '_> {
             let right_is_smaller =
                 usize::from(count(&self.nodes[first + 1]) < count(&self.nodes[first]));
             let (smaller, larger) = (first + right_is_smaller, first + 1 - right_is_smaller);
-            // The larger child's histogram starts as its parent's.
             let histogram = self.nodes[parent].histogram.take();
             if goes_on && self.may_split(&self.nodes[larger]) {
-                self.nodes[larger].histogram = histogram;
+                parents.extend(histogram);
                 summed.push(self.nodes[smaller].shard_leaf);
                 let (smaller, larger) = (self.id(smaller), self.id(larger));
                 families.push(Family::Children { parent, smaller, larger });
@@ -275,14 +273,8 @@ impl Growth<'_, '_> {
         if families.is_empty() {
             return Ok(());
         }
-        let gradients = self.gradients;
-        let histograms =
-            self.shards.ask(&SumHistograms { leaves: summed[..].into(), gradients })?;
-        for (family, histogram) in families.iter().zip(histograms.0) {
-            self.nodes[family.summed().node].histogram = Some(histogram);
-        }
-        self.sparse.prepare(self.shards, &families, gradients)?;
-        self.search(&families)
+        let request = SumHistograms { leaves: summed.into(), gradients: self.gradients };
+        self.search(&families, Source::Rows(request), parents)
     }
 
     fn may_split(&self, node: &Node) -> bool {
@@ -321,53 +313,54 @@ impl Growth<'_, '_> {
         Ok(())
     }
 
-    /// Finds the best split of the root, or of each child in some families.
-    fn search(&mut self, families: &[Family]) -> Result<()> {
+    /// Finds the best split of the root, or of each child in some families. The larger children
+    /// inherit the histograms of their `parents`.
+    fn search(
+        &mut self,
+        families: &[Family],
+        source: Source,
+        mut parents: Vec<Histogram>,
+    ) -> Result<()> {
         let (limits, params, binning) = (self.limits, self.params, self.shards.setting.binning);
-        let sides = |family: &Family| {
-            let mut members = family.members().map(|id| id.node);
-            [members.next(), members.next()]
-        };
-        let mut histograms = SmallVec::<_, 1>::from_iter(
-            families.iter().map(|family| sides(family).map(|at| self.nodes[at?].histogram.take())),
-        );
-        let searched =
-            |at: Option<usize>| Some(&self.nodes[at?]).filter(|node| self.may_split(node));
-        let masks = SmallVec::<_, 1>::from_iter(families.iter().map(|family| {
-            let mask =
-                |node: &Node| params.allowed_columns(&node.path, node.seed, &binning.positions);
-            sides(family).map(|at| searched(at).and_then(mask))
-        }));
-        let searches =
-            SmallVec::<_, 1>::from_iter(families.iter().zip(&masks).map(|(family, masks)| {
-                [0, 1].map(|side| {
-                    let &Node { sums: LeafSums { total, bounds }, seed, .. } =
-                        searched(sides(family)[side])?;
-                    let scan = Scan { limits, total, bounds, seed, best: None, rival_score: 0.0 };
-                    Some(LeafSearch { scan, allowed: masks[side].as_deref() })
+        let searches = Vec::from_iter(families.iter().map(|family| {
+            [0, 1].map(|side| {
+                let node = &self.nodes[family.members().nth(side)?.node];
+                self.may_split(node).then(|| LeafSearch {
+                    scan: Scan::new(limits, node.sums, node.seed),
+                    allowed: params.allowed_columns(&node.path, node.seed, &binning.positions),
                 })
-            }));
-        let pairs = histograms.iter_mut().zip(&searches).map(|(own, searches)| {
-            let [summed, other] = own.each_mut().map(|own| own.as_deref_mut().unwrap_or_default());
-            Siblings { summed, other, searches }
-        });
-        let mut dense = dense_search::search(self.shards, pairs, &params.constraints)?;
+            })
+        }));
+        let constraints = &params.constraints;
+        let search_part = |part: HistogramPart, offers: &mut Vec<Offer>| {
+            let searches = &searches[part.slot];
+            dispatch!(simd => dense_search::search(simd, part, searches, binning, constraints, offers))
+        };
+        let (summed, mut offers) =
+            self.shards.search_histograms(source, &mut parents, &search_part)?;
+        offers.extend(self.sparse.search(
+            self.shards,
+            families,
+            &searches,
+            self.gradients,
+            constraints,
+        )?);
 
-        let each = families.iter().zip(&searches).zip(dense.chunks_mut(binning.blocks.len()));
-        for (((&family, searches), dense), histograms) in each.zip(&mut histograms) {
-            let mut sparse =
-                self.sparse.search(self.shards, family, searches, &params.constraints)?;
-            for (side, id) in family.members().enumerate() {
-                let Some(LeafSearch { scan, .. }) = &searches[side] else { continue };
-                let found = dense.iter_mut().chain(&mut sparse);
-                let mut offers: SmallVec<_, 4> = found.filter_map(|own| own[side].take()).collect();
-                offers.sort_by_key(|offer| binning.columns[offer.column].precedence());
-                let mut scan = scan.clone();
-                offers.into_iter().for_each(|offer| scan.offer(offer));
+        offers.sort_unstable_by_key(|offer| {
+            (offer.family, offer.side, binning.columns[offer.split.column].precedence())
+        });
+        let (mut offers, mut parents) = (offers.into_iter().peekable(), parents.into_iter());
+        for (at, (searches, summed)) in searches.into_iter().zip(summed.0).enumerate() {
+            let each = families[at].members().zip(searches).zip([Some(summed), parents.next()]);
+            for (side, ((id, search), histogram)) in each.enumerate() {
+                let Some(LeafSearch { mut scan, .. }) = search else { continue };
+                while let Some(offer) = offers.next_if(|own| (own.family, own.side) == (at, side)) {
+                    scan.offer(offer.split);
+                }
                 if let Some(best) = scan.best.take() {
                     let (gain, node) =
                         (best.score - scan.unsplit_score(), &mut self.nodes[id.node]);
-                    (node.best, node.histogram) = (Some((best, gain)), histograms[side].take());
+                    (node.best, node.histogram) = (Some((best, gain)), histogram);
                 }
             }
         }

@@ -101,6 +101,9 @@ impl Constraints {
     }
 }
 
+/// For each column by its rank, whether a leaf may test it.
+pub type ColumnMask = SmallVec<bool, 64>;
+
 impl TreeParams {
     /// Which of the columns at some ascending `positions` a leaf may test, or `None` for all. That
     /// follows from the columns on the leaf's `path`, and then from a draw by its `seed`.
@@ -109,7 +112,7 @@ impl TreeParams {
         path: &[usize],
         seed: u64,
         positions: &[usize],
-    ) -> Option<SmallVec<bool, 128>> {
+    ) -> Option<ColumnMask> {
         let Constraints { interactions, pairwise, .. } = &self.constraints;
         let holds_path = |group: &&Vec<usize>| path.iter().all(|column| group.contains(column));
         let (columns, rank) = (positions.len(), |at: &usize| positions.binary_search(at).ok());

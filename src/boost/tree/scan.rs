@@ -8,7 +8,9 @@
 use fearless_simd::prelude::*;
 use fearless_simd::{f64x8, i64x8, u64x8};
 
+use super::grown::LeafSums;
 use super::limits::Limits;
+use super::params::ColumnMask;
 use super::screen::promising_cuts;
 use crate::boost::bins::{BinMapper, Column};
 use crate::boost::shard::{BinTest, Cell, Split};
@@ -19,6 +21,8 @@ use crate::split::{BARRED, CategoryPenalty, MOST_TRUSTED_LEVELS};
 
 /// Scores within this share of each other are tied, and the first wins.
 const TIE: f64 = 1e-11;
+/// A score that is this share under another is not linked to it by any chain of ties.
+pub const CLEAR_MARGIN: f64 = 1e-6;
 /// The parts of a column whose best scores are kept apart.
 const CHUNKS: usize = 4;
 /// Rare categories are smoothed: in a column of many levels, one with fewer rows of the minority
@@ -70,6 +74,10 @@ impl SplitCandidate {
     }
 }
 
+fn above_ties(score: f64) -> f64 {
+    score + TIE * score.abs()
+}
+
 /// One bin of a column's cumulative cells.
 #[inline(always)]
 fn bin_sums(cells: &[Cell], bin: usize) -> Cell {
@@ -85,24 +93,36 @@ pub struct Scan<'a> {
     pub bounds: [f64; 2],
     pub seed: u64,
     pub best: Option<SplitCandidate>,
-    /// The best score in columns that were scanned apart, or 0. Splits well under it may be missed.
-    pub rival_score: f64,
+    /// No split can win with this score: the leaf's own, or one clearly under another column's.
+    pub floor: f64,
+}
+
+/// A split that may be the best for one `side` of a `family` in a batch.
+pub struct Offer {
+    pub family: usize,
+    pub side: usize,
+    pub split: SplitCandidate,
 }
 
 /// A leaf that may be split: the start of its scan, and which columns it may test, unless all.
 pub struct LeafSearch<'a> {
     pub scan: Scan<'a>,
-    pub allowed: Option<&'a [bool]>,
+    pub allowed: Option<ColumnMask>,
 }
 
 impl LeafSearch<'_> {
     #[inline]
     pub fn allows(&self, column: &Column) -> bool {
-        self.allowed.is_none_or(|allowed| allowed[column.rank])
+        self.allowed.as_ref().is_none_or(|allowed| allowed[column.rank])
     }
 }
 
-impl Scan<'_> {
+impl<'a> Scan<'a> {
+    pub fn new(limits: &'a Limits, LeafSums { total, bounds }: LeafSums, seed: u64) -> Self {
+        let scan = Self { limits, total, bounds, seed, best: None, floor: 0.0 };
+        Self { floor: above_ties(scan.unsplit_score()), ..scan }
+    }
+
     pub fn unsplit_score(&self) -> f64 {
         let ([gradient, hessian], step) =
             (self.limits.quantizer.sums(self.total), self.limits.step(self.total, self.bounds));
@@ -111,8 +131,14 @@ impl Scan<'_> {
 
     /// The score that a split must exceed to become the best.
     pub fn score_to_beat(&self) -> f64 {
-        let score = self.best.as_ref().map_or_else(|| self.unsplit_score(), |best| best.score);
-        score + TIE * score.abs()
+        self.best.as_ref().map_or(self.floor, |best| above_ties(best.score))
+    }
+
+    /// Hands over the best split so far. Later ones are still found if they could tie with it.
+    pub fn take_best(&mut self) -> Option<SplitCandidate> {
+        let best = self.best.take()?;
+        self.floor = self.floor.max(best.score - CLEAR_MARGIN * best.score.abs());
+        Some(best)
     }
 
     pub fn offer(&mut self, candidate: SplitCandidate) {

@@ -10,13 +10,10 @@ use std::ops::Range;
 use fearless_simd::prelude::*;
 use fearless_simd::{i64x8, u64x8};
 
-use super::scan::Scan;
+use super::scan::{CLEAR_MARGIN, Scan};
 use crate::boost::shard::Cell;
 use crate::lanes::{LANES, to_floats};
 
-/// Far above both the rounding error of the test and the tolerance for ties. So no cut that is ruled
-/// out could have won, or changed which of some tied cuts wins.
-const MARGIN: f64 = 1e-6;
 /// L2 is rounded down to an integer of at most this, which keeps `a` and `b` exact. That can only
 /// raise a score.
 const MOST_L2: f64 = (1u64 << 49) as f64;
@@ -39,8 +36,9 @@ pub fn promising_cuts<S: Simd>(simd: S, scan: &Scan, cuts: &[Cell], extra: Cell)
     let ([gradient, hessian], l2) =
         (quantizer.sums(scan.total), scan.limits.l2.min(MOST_L2) as i64);
     let whole = hessian + 2.0 * l2 as f64;
-    let (mean, least) = (gradient / whole, scan.score_to_beat().max(scan.rival_score));
-    let needed = (least - MARGIN * least.abs() - gradient * mean) / whole;
+    let (mean, least) = (gradient / whole, scan.score_to_beat());
+    // The margin is also far above the rounding error of the test.
+    let needed = (least - CLEAR_MARGIN * least.abs() - gradient * mean) / whole;
     let extra_hessian = (extra.0[1] >> quantizer.count_bits) + l2;
     let test = Test {
         mean,

@@ -9,11 +9,9 @@ use std::collections::BTreeMap;
 use fearless_simd::Simd;
 
 use super::params::Constraints;
-use super::scan::{LeafSearch, Scan, SplitCandidate};
+use super::scan::{LeafSearch, Offer, Scan, SplitCandidate};
 use crate::boost::bins::{CellAddress, Column};
-use crate::boost::shard::{
-    Cell, GroupLeaf, Setting, Shards, SparseEntries, SparseLeaves, TreeGradients,
-};
+use crate::boost::shard::{Cell, GroupLeaf, Setting, Shards, SparseEntries, TreeGradients};
 use crate::error::Result;
 use crate::impurity::TIE_TOLERANCE;
 use crate::lanes::dispatch;
@@ -73,7 +71,6 @@ struct Sums {
 #[derive(Default)]
 pub struct SparseSearch {
     groups: Vec<GroupSearch>,
-    fetched: Option<SparseLeaves>,
 }
 
 #[derive(Default)]
@@ -96,14 +93,17 @@ struct Group<'a> {
 }
 
 impl SparseSearch {
-    /// Fetches all that [`Self::search`] will need for some `families`.
-    pub fn prepare(
+    /// Each group's best splits for the members of some `families`.
+    pub fn search(
         &mut self,
         shards: &mut Shards,
         families: &[Family],
+        searches: &[[Option<LeafSearch>; 2]],
         gradients: TreeGradients,
-    ) -> Result<()> {
-        self.groups.resize_with(shards.setting.binning.sparse_groups.len(), Default::default);
+        constraints: &Constraints,
+    ) -> Result<Vec<Offer>> {
+        let Setting { binning, job, .. } = shards.setting;
+        self.groups.resize_with(binning.sparse_groups.len(), Default::default);
         let needed = families.iter().flat_map(|&family| {
             self.groups.iter().enumerate().flat_map(move |(group, search)| {
                 let inherits =
@@ -112,28 +112,23 @@ impl SparseSearch {
                 leaves.map(move |id| GroupLeaf { group, leaf: id.shard_leaf })
             })
         });
-        self.fetched = None;
-        self.fetched = Some(shards.fetch_sparse(needed, gradients)?);
-        Ok(())
-    }
-
-    /// Each group's best splits for the members of a `family`.
-    pub fn search(
-        &mut self,
-        shards: &Shards,
-        family: Family,
-        searches: &[Option<LeafSearch>; 2],
-        constraints: &Constraints,
-    ) -> Result<Vec<[Option<SplitCandidate>; 2]>> {
-        let Setting { binning, job, .. } = shards.setting;
-        let fetched = self.fetched.as_ref().expect("the family was prepared");
+        let (fetched, shards) = (shards.fetch_sparse(needed, gradients)?, &*shards);
         let tasks = self.groups.iter_mut().zip(&binning.sparse_groups).enumerate();
-        job.map(tasks, |(at, (search, range))| {
-            let entries = |leaf| shards.sparse_entries(fetched, GroupLeaf { group: at, leaf });
+        let offers = job.map(tasks, |(at, (search, range))| {
+            let entries = |leaf| shards.sparse_entries(&fetched, GroupLeaf { group: at, leaf });
             let group =
                 Group { columns: &binning.columns[range.clone()], first: range.start, constraints };
-            dispatch!(simd => search.search(simd, group, &entries, family, searches))
-        })
+            let mut offers = Vec::new();
+            for (family, (&own, searches)) in families.iter().zip(searches).enumerate() {
+                job.check()?;
+                let found = dispatch!(simd => search.search(simd, group, &entries, own, searches))?;
+                let offer =
+                    |(side, split): (_, Option<_>)| Some(Offer { family, side, split: split? });
+                offers.extend(found.into_iter().enumerate().filter_map(offer));
+            }
+            Ok(offers)
+        })?;
+        Ok(offers.into_iter().flatten().collect())
     }
 }
 
