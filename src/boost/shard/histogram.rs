@@ -37,6 +37,8 @@ pub struct Sums {
     bins: Vec<[Cell; COLUMN_CELLS]>,
     /// Sums that have yet to be added to those.
     packed: PackedSums,
+    /// Room for the cells of some rows.
+    block: [Cell; BLOCK],
 }
 
 impl Sums {
@@ -52,7 +54,7 @@ impl Sums {
         sizes: &[usize],
         packing: Option<Packing>,
     ) {
-        let (cells, bins) = (&mut [Cell::default(); BLOCK], &mut self.bins[..]);
+        let (cells, bins) = (&mut self.block, &mut self.bins[..]);
         let by_row = match group {
             DenseBins::Narrow { by_row, start, stride, .. } => {
                 RowBins::new(&by_row[*start..], *stride).skip(bundles.start)

@@ -108,10 +108,15 @@ pub struct PackedSums {
     bins: Vec<Bins>,
     /// The rows that have been added since then.
     rows: usize,
+    /// Room for a tile's rows as bins, and for the numbers of the rows ahead of them.
+    tile: Vec<u64>,
+    ahead: Vec<u32>,
 }
 
 impl PackedSums {
     pub fn reserve(&mut self, bundles: usize) -> Result<()> {
+        provide(&mut self.tile, TILE)?;
+        provide(&mut self.ahead, TILE)?;
         provide(&mut self.bins, bundles)
     }
 
@@ -128,7 +133,7 @@ impl PackedSums {
     ) {
         let passes = sizes.len().div_ceil(PASS_BUNDLES);
         let tile = if passes == 1 { TILE_OF_ONE_PASS } else { TILE };
-        let (mut packed, mut padded, mut start) = ([0; TILE], [0; TILE], 0);
+        let mut start = 0;
         while start < leaf.rows.len() {
             if self.rows == MOST_ROWS {
                 self.flush(simd, sizes, packing, cells);
@@ -139,16 +144,16 @@ impl PackedSums {
             let next_tile = &leaf.rows[start + len.min(rest.len())..];
             let mut ahead = leaf.rows.get(start + AHEAD..).unwrap_or_default();
             if ahead.len() < len {
-                padded[..ahead.len()].copy_from_slice(ahead);
-                ahead = &padded;
+                self.ahead[..ahead.len()].copy_from_slice(ahead);
+                ahead = &self.ahead;
             }
-            packing.pack(simd, leaf, rows, &mut packed);
+            packing.pack(simd, leaf, rows, &mut self.tile);
             for pass in 0..passes {
                 let bundles = pass * sizes.len() / passes..(pass + 1) * sizes.len() / passes;
                 let add_rows = by_width!(add_rows, bundles.len(); 1 2 3 4 5 6 7 8 9 10 11 12 13 14);
                 let (by_row, bins) = (by_row.skip(bundles.start), &mut self.bins[bundles]);
                 let next_tile = if pass + 1 == passes { next_tile } else { rows };
-                add_rows([rows, ahead, next_tile], &packed, by_row, leaf.gradients, bins);
+                add_rows([rows, ahead, next_tile], &self.tile, by_row, leaf.gradients, bins);
             }
             (start, self.rows) = (start + len, self.rows + len);
         }
@@ -186,7 +191,7 @@ impl PackedSums {
 #[inline(never)]
 fn add_rows<const WIDTH: usize>(
     [rows, ahead, next_tile]: [&[u32]; 3],
-    packed: &[u64; TILE],
+    packed: &[u64],
     by_row: RowBins,
     gradients: &[[f32; 2]],
     bins: &mut [Bins],

@@ -194,19 +194,20 @@ impl Growth<'_, '_> {
             (false, 1) => return batch,
             (false, threads) => (threads * ENOUGH_WORK_PER_THREAD).saturating_sub(work(next)),
         };
-        // These are the next splits, if no better ones appear.
-        let mut heap: BinaryHeap<_> = self.queue.iter().map(|(key, &at)| (key.0, at)).collect();
+        // The next splits, if no better ones appear, are in the queue or under speculative splits.
+        let mut queued = self.queue.iter().rev().map(|(key, &at)| (key.0, at)).peekable();
+        let mut deeper = BinaryHeap::new();
         for turn in 0..splits_left.min(MAX_SPECULATIVE) {
-            let Some((_, at)) = heap.pop().filter(|_| wanted > 0) else { break };
+            let next = queued.next_if(|own| Some(own) > deeper.peek()).or_else(|| deeper.pop());
+            let Some((_, at)) = next.filter(|_| wanted > 0) else { break };
             let node = &self.nodes[at];
             let gain = node.best.as_ref().map_or(0.0, |(_, gain)| *gain);
             if !self.is_likely(gain, turn, splits_left, work(at)) {
                 break;
             }
             match node.children {
-                Some(first) => {
-                    heap.extend((first..first + 2).filter_map(|at| Some((self.priority(at)?, at))))
-                }
+                Some(first) => deeper
+                    .extend((first..first + 2).filter_map(|at| Some((self.priority(at)?, at)))),
                 None => {
                     batch.push(at);
                     wanted = wanted.saturating_sub(work(at));

@@ -117,20 +117,27 @@ impl TreeParams {
         let holds_path = |group: &&Vec<usize>| path.iter().all(|column| group.contains(column));
         let (columns, rank) = (positions.len(), |at: &usize| positions.binary_search(at).ok());
         let mut choice: SmallVec<usize, 64> = match path.len() {
-            2 if *pairwise => path.iter().filter_map(rank).collect(),
+            2 if *pairwise => distinct(path.iter().filter_map(rank)),
             1.. if !pairwise => {
-                interactions.iter().filter(holds_path).flatten().filter_map(rank).collect()
+                distinct(interactions.iter().filter(holds_path).flatten().filter_map(rank))
             }
             _ if self.max_features < 1.0 => (0..columns).collect(),
             _ => return None,
         };
-        choice.sort_unstable();
-        choice.dedup();
         let count =
             (self.max_features * choice.len() as f64 * (1.0 - TIE_TOLERANCE)).ceil() as usize;
         Random::new(seed, 0).shuffle(&mut choice, count);
-        let mut allowed: SmallVec<_, _> = std::iter::repeat_n(false, columns).collect();
+        let mut allowed = ColumnMask::new();
+        allowed.resize(columns, false);
         choice[..count].iter().for_each(|&column| allowed[column] = true);
         Some(allowed)
     }
+}
+
+/// In ascending order.
+fn distinct(ranks: impl Iterator<Item = usize>) -> SmallVec<usize, 64> {
+    let mut ranks = SmallVec::from_iter(ranks);
+    ranks.sort_unstable();
+    ranks.dedup();
+    ranks
 }
