@@ -13,8 +13,10 @@ use crate::memory::{provide, zeroed};
 use crate::model::{Aggregate, Leaf, Model, Node, RuleSet};
 
 /// Every tree is fetched into cache once per block, and the block once per tree.
-const BLOCK_ROWS: usize = 16_384;
-const BLOCK_CELLS: usize = 1 << 19;
+const BLOCK_ROWS: usize = 1 << 17;
+const BLOCK_CELLS: usize = 1 << 20;
+/// Work that goes a tile at a time gains nothing from longer blocks.
+const TILED_BLOCK_ROWS: usize = 1 << 14;
 /// The most steps, and trees, between checks for an interruption.
 const STEPS_PER_CHECK: usize = 1 << 26;
 const TREES_PER_CHECK: usize = 256;
@@ -52,7 +54,10 @@ pub fn for_each<T: Send + bytemuck::Zeroable>(
         model.raw_outputs()
     };
     let tiled = tiled || sparse::suits(table);
-    let most = (BLOCK_CELLS / held.max(if tiled { 1 } else { columns })).clamp(1, BLOCK_ROWS);
+    let most = match tiled {
+        true => (BLOCK_CELLS / held.max(1)).clamp(1, TILED_BLOCK_ROWS),
+        false => (BLOCK_CELLS / held.max(columns)).clamp(1, BLOCK_ROWS),
+    };
     let steps =
         || model.trees().iter().take(TREES_PER_CHECK).map(|tree| tree.depth() + 1).sum::<usize>();
     let most = if rows > 256 { most.min(STEPS_PER_CHECK.div_ceil(steps() + 1)) } else { most };

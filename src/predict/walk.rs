@@ -10,6 +10,10 @@ use crate::memory::prefetch;
 use crate::model::{Node, Tree};
 
 const POOL: usize = 256;
+/// The walkers that take several steps together.
+const GROUP: usize = 8;
+/// After the first few. Dropping walkers takes one more step.
+const STEPS_BETWEEN_DROPS: u32 = 2;
 
 /// Whole rows, one after another.
 pub struct Block<'a, T> {
@@ -54,7 +58,8 @@ impl<'a, T: Copy + Into<f64>> Block<'a, T> {
         let mut leaves = [first.nodes().as_ptr(); POOL];
         for first_tree in (0..trees.len()).step_by(together) {
             let group = first_tree..trees.len().min(first_tree + together);
-            let mut levels = false;
+            // Most walks are about as long as in a balanced tree, or longer.
+            let (mut levels, steps) = (false, trees[first_tree].nodes().len().ilog2());
             for tree in &trees[group.clone()] {
                 assert!(tree.columns() == self.columns);
                 levels |= tree.tests_levels();
@@ -76,10 +81,12 @@ impl<'a, T: Copy + Into<f64>> Block<'a, T> {
                 unsafe {
                     let live = std::slice::from_raw_parts_mut(walkers.as_mut_ptr().cast(), count);
                     match (levels, self.missing) {
-                        (true, true) => descend::<T, true, true>(live, trees, &mut leaves),
-                        (true, false) => descend::<T, false, true>(live, trees, &mut leaves),
-                        (false, true) => descend::<T, true, false>(live, trees, &mut leaves),
-                        (false, false) => descend::<T, false, false>(live, trees, &mut leaves),
+                        (true, true) => descend::<T, true, true>(live, steps, trees, &mut leaves),
+                        (true, false) => descend::<T, false, true>(live, steps, trees, &mut leaves),
+                        (false, true) => descend::<T, true, false>(live, steps, trees, &mut leaves),
+                        (false, false) => {
+                            descend::<T, false, false>(live, steps, trees, &mut leaves)
+                        }
                     }
                 }
                 let mut leaves = leaves.iter();
@@ -96,33 +103,62 @@ impl<'a, T: Copy + Into<f64>> Block<'a, T> {
     }
 }
 
-/// Takes every walker to its leaf, and writes that to its slot.
+/// Takes every walker to its leaf, and writes that to its slot. They take so many `steps` before any
+/// is dropped.
 ///
 /// # Safety
 /// Each walker is at a node of its tree, and its row has all of that tree's columns.
 #[inline(never)]
 unsafe fn descend<T: Copy + Into<f64>, const MISSING: bool, const LEVELS: bool>(
     mut live: &mut [Walker<T>],
+    mut steps: u32,
     trees: &[Arc<Tree>],
     leaves: &mut [*const Node; POOL],
 ) {
     while !live.is_empty() {
-        for _ in 0..4 {
-            for walker in &mut *live {
-                // SAFETY: a step leaves a walker in its tree.
-                walker.node = unsafe { step::<T, MISSING, LEVELS>(walker, trees) };
-            }
+        let (groups, rest) = live.as_chunks_mut::<GROUP>();
+        // SAFETY: a step leaves a walker in its tree.
+        unsafe {
+            groups.iter_mut().for_each(|group| advance::<T, MISSING, LEVELS>(group, steps, trees));
+            advance::<T, MISSING, LEVELS>(rest, steps, trees);
         }
+        steps = STEPS_BETWEEN_DROPS;
         let mut kept = 0;
         for at in 0..live.len() {
             let walker = live[at];
             // SAFETY: as above.
             let node = unsafe { step::<T, MISSING, LEVELS>(&walker, trees) };
+            prefetch(node);
             leaves[walker.slot as usize % POOL] = node;
             live[kept] = Walker { node, ..walker };
             kept += usize::from(node != walker.node);
         }
         live = &mut live[..kept];
+    }
+}
+
+/// Moves up to a [`GROUP`] of walkers so many `steps` on. A whole group's nodes stay in registers.
+///
+/// # Safety
+/// As for [`descend`].
+#[inline(always)]
+unsafe fn advance<T: Copy + Into<f64>, const MISSING: bool, const LEVELS: bool>(
+    walkers: &mut [Walker<T>],
+    steps: u32,
+    trees: &[Arc<Tree>],
+) {
+    let mut nodes = [std::ptr::null(); GROUP];
+    nodes.iter_mut().zip(&*walkers).for_each(|(node, walker)| *node = walker.node);
+    for _ in 0..steps {
+        for (node, walker) in nodes.iter_mut().zip(&*walkers) {
+            // SAFETY: a step leaves a walker in its tree.
+            *node =
+                unsafe { step::<T, MISSING, LEVELS>(&Walker { node: *node, ..*walker }, trees) };
+        }
+    }
+    for (walker, node) in walkers.iter_mut().zip(nodes) {
+        prefetch(node);
+        walker.node = node;
     }
 }
 
@@ -136,10 +172,8 @@ unsafe fn step<T: Copy + Into<f64>, const MISSING: bool, const LEVELS: bool>(
     trees: &[Arc<Tree>],
 ) -> *const Node {
     // SAFETY: a built tree's nodes test columns that it has, and advance to nodes within it.
-    let next = unsafe {
+    unsafe {
         let value = (*row.add((*node).column())).into();
         node.add((*node).advance::<MISSING, LEVELS>(value, || &trees[tree as usize]))
-    };
-    prefetch(next);
-    next
+    }
 }
