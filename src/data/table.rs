@@ -202,18 +202,16 @@ impl Table<'_> {
             }
         }
         let width = self.shape().1;
-        // A narrow table's rows stay in cache from one column to the next.
-        if width > 64 {
-            if let Self::Single(matrix) = self
-                && let Some(cells) = matrix.as_slice()
-            {
-                return by_row(cells, width, columns, rows, out);
-            }
-            if let Self::Double(matrix) = self
-                && let Some(cells) = matrix.as_slice()
-            {
-                return by_row(cells, width, columns, rows, out);
-            }
+        // Short rows stay in cache from one column to the next.
+        if let Self::Single(matrix) = self
+            && let Some(cells) = matrix.as_slice().filter(|_| width > 32)
+        {
+            return by_row(cells, width, columns, rows, out);
+        }
+        if let Self::Double(matrix) = self
+            && let Some(cells) = matrix.as_slice().filter(|_| width > 16)
+        {
+            return by_row(cells, width, columns, rows, out);
         }
         for (&column, out) in columns.iter().zip(out) {
             self.read_column(column, rows.start, out[..rows.len()].iter_mut());
