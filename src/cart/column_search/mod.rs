@@ -3,9 +3,13 @@
 //! [`ColumnSearch::evaluate`] finds only how good the split is. Where it lies is worked out later,
 //! by [`ColumnSearch::split`], for the winning column alone.
 
-use fearless_simd::prelude::*;
-use fearless_simd::{f64x8, mask64x8, u32x8};
+mod random;
+mod sparse;
 
+use fearless_simd::prelude::*;
+use fearless_simd::u32x8;
+
+use self::sparse::{SparseKeys, Stored};
 use super::grown::ColumnSet;
 use crate::data::{KeyRange, Keys, NodeRows, Ranked, SparseRows};
 use crate::error::Result;
@@ -100,22 +104,6 @@ enum Reduced {
     /// So many rows that a sparse column stores, followed by rows with the key of zero.
     Stored(usize),
     Screened,
-}
-
-/// The rows of a node that a sparse column stores.
-#[derive(Default)]
-struct Stored {
-    /// Their places in the node, and their positions in the column.
-    places: Vec<u32>,
-    positions: Vec<u32>,
-}
-
-/// The stored rows, sorted, and their keys. Every other row has the key `zero`.
-#[derive(Clone, Copy)]
-struct SparseKeys<'a> {
-    rows: &'a [u32],
-    keys: &'a [u32],
-    zero: u32,
 }
 
 impl ColumnSearch {
@@ -244,48 +232,6 @@ impl ColumnSearch {
         Ok(gain)
     }
 
-    /// Searches the node shrunk to the rows that the column stores.
-    #[inline(never)]
-    fn evaluate_sparse<S: Simd>(
-        &mut self,
-        simd: S,
-        &NodeView { data, stats: whole, seed, .. }: &NodeView,
-        sparse: &SparseRows,
-        SparseKeys { rows, keys, zero }: SparseKeys,
-    ) -> Result<f64> {
-        let Stored { places, positions } = &mut self.stored;
-        provide(places, rows.len())?;
-        provide(positions, rows.len())?;
-        let count = sparse.find(rows, places, positions);
-        if count == 0 {
-            return Ok(BARRED);
-        }
-        let mut stats = self.shrunk.take().unwrap_or_default();
-        stats.shrink_from(whole, &places[..count])?;
-        let (positions, len) = (&positions[..count], stats.sums.len);
-        provide(&mut self.keys, len + PADDING)?;
-        self.reduced = Reduced::Stored(count);
-        let gain = if let (Some(seed), Some((_, values))) =
-            (seed, data.table.sparse_column(self.column))
-        {
-            provide(&mut self.values, len + PADDING)?;
-            gather_padded(&mut self.values, len, values, positions, 0.0);
-            self.random_threshold(simd, data, &stats, seed)
-        } else {
-            let own = gather_padded(&mut self.keys, len, keys, positions, zero);
-            let range @ KeyRange { low, high } = KeyRange::of(own);
-            let missing = (high == data.columns[self.column].missing).then_some(high);
-            if low == high {
-                Ok(BARRED)
-            } else {
-                let high = self.highest_known(simd, &stats, range, missing);
-                self.cut(simd, &stats, KeyRange { low, high }, missing.is_some())
-            }
-        };
-        self.shrunk = Some(stats);
-        gain
-    }
-
     /// Whether the split that was evaluated last gains no more than its category penalty.
     #[inline(always)]
     pub fn could_be_chance(&self, stats: &NodeStatistics) -> bool {
@@ -401,45 +347,6 @@ impl ColumnSearch {
         })
     }
 
-    /// A threshold drawn uniformly between the least and greatest finite values that were gathered.
-    #[inline(always)]
-    fn random_threshold<S: Simd>(
-        &mut self,
-        simd: S,
-        data: &Ranked,
-        stats: &NodeStatistics,
-        seed: u64,
-    ) -> Result<f64> {
-        let mut random = Random::new(seed, self.column as u64);
-        let values = &self.values[..stats.sums.len.next_multiple_of(LANES)];
-        let ([low, high], missing) = extremes(simd, values);
-        let [mut from, mut to] = [low, high];
-        if (high - low).is_infinite() {
-            let finite = values.iter().copied().filter(|value| value.is_finite());
-            [from, to] = [finite.clone().fold(high, f64::min), finite.fold(low, f64::max)];
-        }
-        let share = random.unit();
-        let drawn = from * (1.0 - share) + to * share;
-        let drawn = if low <= drawn && drawn < high { drawn } else { low };
-        let (threshold, missing_right) = match data.snap(self.column, low, drawn, high) {
-            Some(threshold) if low < high => (threshold, random.bits() & 1 == 1),
-            _ if missing && low <= high => {
-                self.sweep.constraint = None;
-                (f64::INFINITY, true)
-            }
-            _ => return Ok(BARRED),
-        };
-        for (keys, values) in
-            self.keys.as_chunks_mut().0.iter_mut().zip(values.as_chunks::<LANES>().0)
-        {
-            *keys = values
-                .map(|value| u32::from((value > threshold) | (value.is_nan() & missing_right)));
-        }
-        self.found =
-            Found::Threshold { threshold, missing_right: missing.then_some(missing_right) };
-        self.sweep(simd, stats, KeyRange { low: 0, high: 1 })
-    }
-
     #[inline(always)]
     fn subset<S: Simd>(&mut self, simd: S, node: &NodeView, high: u32, floor: f64) -> Result<f64> {
         let NodeView { data, rows, stats, seed, .. } = *node;
@@ -467,36 +374,4 @@ fn replace_and_shift<S: Simd>(simd: S, keys: &mut [u32], from: u32, to: u32, ste
         let keys = u32x8::load_array(simd, *out);
         *out = *keys.simd_eq(from).select(u32x8::splat(simd, to), keys + step as u32);
     }
-}
-
-/// Writes the `items` at `positions`, then `zero` up to `len`. It pads the last vector with the
-/// first item, which changes neither the minimum nor the maximum.
-#[inline(always)]
-fn gather_padded<'o, T: Copy>(
-    out: &'o mut [T],
-    len: usize,
-    items: &[T],
-    positions: &[u32],
-    zero: T,
-) -> &'o [T] {
-    let out = &mut out[..len.next_multiple_of(LANES)];
-    out.iter_mut().zip(positions).for_each(|(out, &at)| *out = items[at as usize]);
-    out[positions.len()..len].fill(zero);
-    out[len..].fill(items[positions[0] as usize]);
-    out
-}
-
-/// The least and greatest of whole vectors of values, and whether any is missing.
-#[inline(always)]
-fn extremes<S: Simd>(simd: S, values: &[f64]) -> ([f64; 2], bool) {
-    let mut low = f64x8::splat(simd, f64::INFINITY);
-    let (mut high, mut missing) = (-low, mask64x8::splat(simd, false));
-    for values in values.as_chunks::<LANES>().0 {
-        // Adding zero turns -0 into +0, so that the extremes do not depend on the order of lanes.
-        let values = f64x8::load_array(simd, *values) + 0.0;
-        low = values.simd_lt(low).select(values, low);
-        high = values.simd_gt(high).select(values, high);
-        missing |= values.is_nan();
-    }
-    ([low.reduce_min(), high.reduce_max()], missing.any_true())
 }
