@@ -8,7 +8,7 @@ use super::folds::Fold;
 use super::objective::Summaries;
 use super::params::Params;
 use super::shard::requests::{AddTree, ProjectGradients, SampleRoot};
-use super::shard::{ScaledLoss, ScoredRows, Setting, TreeOutput};
+use super::shard::{ScaledLoss, ScoredRows, Setting, TreeOutput, histogram_work};
 use super::task::{RoundLosses, Task, TreeSum};
 use super::tree::{Grower, GrownTree, Limits, leaf_values};
 use crate::error::{Error, Result};
@@ -118,6 +118,19 @@ impl<'a> Booster<'a> {
         } else {
             1
         }
+    }
+
+    /// Roughly what a round costs, in additions to a histogram.
+    pub fn work_per_round(&self) -> f64 {
+        let (Params { tree, hyper, .. }, shards) = (self.params, &self.rows.training.shards);
+        let Setting { loss, binning, .. } = shards.setting;
+        let rows = (shards.rows as f64 * hyper.subsample) as usize;
+        let most = tree.max_leaf_nodes.unwrap_or(usize::MAX);
+        let leaves = (rows / tree.min_samples_leaf).min(most).max(2);
+        // The root has every row, and each level below it about a third of them.
+        let summed = rows + rows / 3 * leaves.ilog2() as usize;
+        let trees = if tree.search.vector_leaves { 1 } else { loss.outputs() };
+        (trees * leaves) as f64 * histogram_work(binning, summed / leaves) as f64
     }
 
     /// A scorer of the boosters on some `folds`, which have no trees yet.

@@ -28,6 +28,9 @@ const POLL_EVERY: Duration = Duration::from_millis(50);
 /// Steps (a row passing a node, a nanosecond or so each) below which threads cost more than they
 /// save.
 const SMALL_JOB: f64 = 2e5;
+/// A long task divides its work for this many times its share of the threads, so that it can take up
+/// those that shorter tasks leave.
+const SPARE_SHARE: f64 = 1.6;
 /// Progress is counted in whole numbers of this fraction of a tree.
 const GRAIN: f64 = 1e-9;
 
@@ -168,10 +171,17 @@ impl Job<'_> {
         self.done.fetch_add((trees / GRAIN) as u64, Relaxed);
     }
 
-    fn in_parallel(&self, tasks: usize, work: &(dyn Fn(usize) -> Result<()> + Sync)) -> Result<()> {
+    /// Each task's `share` of the cores matters only to the simulation, since rayon steals work.
+    #[cfg_attr(not(feature = "simulated-cores"), expect(unused_variables))]
+    fn in_parallel(
+        &self,
+        tasks: usize,
+        share: &dyn Fn(usize) -> f64,
+        work: &(dyn Fn(usize) -> Result<()> + Sync),
+    ) -> Result<()> {
         #[cfg(feature = "simulated-cores")]
         if simulation::is_running() {
-            return simulation::region(self.threads, tasks, work);
+            return simulation::region(self.threads, tasks, share, work);
         }
         (0..tasks).into_par_iter().with_max_len(1).try_for_each(work)
     }
@@ -192,6 +202,38 @@ impl Job<'_> {
         items: impl IntoIterator<Item = I>,
         work: impl Fn(I) -> Result<T> + Sync + Send,
     ) -> Result<Vec<T>> {
+        self.map_with_shares(worth, items, None, work)
+    }
+
+    /// Like [`Self::map_if`], for a few long tasks that divide their own work. Each is told for how
+    /// many threads, in proportion to its `cost`.
+    pub fn map_sharing_threads<I: Send, T: Send>(
+        &self,
+        worth: bool,
+        items: Vec<I>,
+        cost: impl Fn(&I) -> f64,
+        work: impl Fn(I, usize) -> Result<T> + Sync + Send,
+    ) -> Result<Vec<T>> {
+        let total: f64 = items.iter().map(&cost).sum();
+        let shares = Vec::from_iter(items.iter().map(|item| cost(item) / total));
+        let threads = |share: f64| (SPARE_SHARE * share * self.threads as f64).ceil() as usize;
+        self.map_with_shares(
+            worth,
+            items.into_iter().zip(&shares),
+            Some(&shares),
+            |(item, &share)| {
+                work(item, threads(if worth { share } else { 1.0 }).clamp(1, self.threads))
+            },
+        )
+    }
+
+    fn map_with_shares<I: Send, T: Send>(
+        &self,
+        worth: bool,
+        items: impl IntoIterator<Item = I>,
+        shares: Option<&[f64]>,
+        work: impl Fn(I) -> Result<T> + Sync + Send,
+    ) -> Result<Vec<T>> {
         let work: &(dyn Fn(I) -> Result<T> + Sync) =
             &|item| if worth { self.check() } else { Ok(()) }.and_then(|()| work(item));
         let (items, mut results) = (items.into_iter(), Vec::new());
@@ -203,7 +245,8 @@ impl Job<'_> {
             return Ok(results);
         }
         let tasks = Vec::from_iter(items.map(|item| Mutex::new((Some(item), None))));
-        self.in_parallel(tasks.len(), &|at| {
+        let share = |at: usize| shares.map_or(1.0 / tasks.len() as f64, |shares| shares[at]);
+        self.in_parallel(tasks.len(), &share, &|at| {
             let (item, result) = &mut *lock(&tasks[at]);
             *result = item.take().map(work).transpose()?;
             Ok(())

@@ -15,8 +15,8 @@ const JOIN_SECONDS: f64 = 5e-6;
 
 #[derive(Clone, Copy, Default)]
 struct State {
-    /// How many tasks share the cores with the current one.
-    siblings: usize,
+    /// The cores that the current task has, unless it has them all.
+    cores: Option<usize>,
     /// The time that running tasks side by side would have saved so far.
     saved_seconds: f64,
     regions: usize,
@@ -33,7 +33,7 @@ pub struct CriticalPath {
 
 /// Runs `work` on this thread, as if each job in it had a core for each of its threads.
 pub fn critical_path<T>(work: impl FnOnce() -> T) -> (T, CriticalPath) {
-    STATE.set(Some(State { siblings: 1, ..State::default() }));
+    STATE.set(Some(State::default()));
     let start = Instant::now();
     let result = work();
     let State { saved_seconds, regions, .. } = STATE.take().unwrap_or_default();
@@ -44,28 +44,35 @@ pub fn is_running() -> bool {
     STATE.get().is_some()
 }
 
-/// Runs a region of a job that has some `threads`.
-pub fn region(threads: usize, tasks: usize, work: &dyn Fn(usize) -> Result<()>) -> Result<()> {
+/// Runs a region of a job that has some `threads`. Each of its `tasks` has a `share` of the cores.
+pub fn region(
+    threads: usize,
+    tasks: usize,
+    share: &dyn Fn(usize) -> f64,
+    work: &dyn Fn(usize) -> Result<()>,
+) -> Result<()> {
     let state = || STATE.get().unwrap_or_default();
     let outer = state();
-    let mut loads = vec![0.0f64; (threads / outer.siblings).max(1)];
-    STATE.set(Some(State { siblings: outer.siblings.saturating_mul(tasks.max(1)), ..outer }));
+    // When each core is next free, in ascending order.
+    let mut loads = vec![0.0f64; outer.cores.unwrap_or(threads)];
     let start = Instant::now();
     // The simulated clock when the latest task ended.
     let mut latest = -outer.saved_seconds;
     for task in 0..tasks {
+        let cores = ((loads.len() as f64 * share(task) + 1e-9) as usize).clamp(1, loads.len());
+        STATE.set(Some(State { cores: Some(cores), ..state() }));
         work(task)?;
         let now = start.elapsed().as_secs_f64() - state().saved_seconds;
-        if let Some(least) = loads.iter_mut().min_by(|a, b| a.total_cmp(b)) {
-            *least += now - latest;
-        }
-        latest = now;
+        let end = loads[cores - 1] + now - std::mem::replace(&mut latest, now);
+        loads[..cores].fill(end);
+        let sooner = loads[cores..].partition_point(|&load| load < end);
+        loads[..cores + sooner].rotate_left(cores);
     }
     let is_parallel = loads.len() > 1;
     let join = if is_parallel { JOIN_SECONDS } else { 0.0 };
     let span = loads.into_iter().fold(0.0, f64::max) + join;
     STATE.set(Some(State {
-        siblings: outer.siblings,
+        cores: outer.cores,
         saved_seconds: outer.saved_seconds + start.elapsed().as_secs_f64() - span,
         regions: state().regions + usize::from(is_parallel),
     }));

@@ -21,19 +21,23 @@ pub struct Refitter<'r, 'a> {
     pub saves_scores: bool,
     /// How much progress all the refits report together.
     pub progress: f64,
-    /// The threads that each refit divides its work for.
-    pub threads: usize,
 }
 
 impl<'a> Refitter<'_, 'a> {
     /// Boosts a `trial`'s candidate with the rounds and learning rate of its `member`. If that
-    /// fails, the best fold's model takes its place, and `member` is changed to match.
-    pub fn fit(&self, trial: &Trial<'a>, member: &mut Member) -> Result<(TreeSum, SavedScores)> {
+    /// fails, the best fold's model takes its place, and `member` is changed to match. Its work is
+    /// divided for so many `threads`.
+    pub fn fit(
+        &self,
+        trial: &Trial<'a>,
+        member: &mut Member,
+        threads: usize,
+    ) -> Result<(TreeSum, SavedScores)> {
         let params = Params { hyper: member.hyper, ..trial.params.clone() };
         let rounds = member.hyper.n_estimators;
         let mut booster =
             Booster::new(self.task, &params, 0, Fold::whole(self.all.with_new_scores()?))?;
-        booster.divide_among(self.threads)?;
+        booster.divide_among(threads)?;
         let mut training_loss = f64::NAN;
         for _ in 0..rounds {
             training_loss = booster.add_round()?.training.value();

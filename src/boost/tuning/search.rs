@@ -60,13 +60,16 @@ pub fn run(task: &Task, trials: &mut [Trial], max_progress: f64, job: &Job) -> R
         round += (round / 8).clamp(1, 10);
         let running = trials.iter_mut().filter(|trial| trial.running);
         let boosters = Vec::from_iter(running.flat_map(|trial| &mut trial.boosters));
-        let threads = job.threads.div_ceil(boosters.len());
-        job.map_if(task.is_thread_safe(), boosters, |booster| {
-            booster.divide_among(threads)?;
+        let last_round = |booster: &Booster| {
             let hyper = &booster.params.hyper;
             let pace = if hyper.search.vector_leaves { VECTOR_ROUNDS_PER_ROUND } else { 1 };
-            (booster.rounds..(round * pace).min(hyper.n_estimators))
-                .try_for_each(|_| booster.add_round().map(drop))
+            (round * pace).min(hyper.n_estimators)
+        };
+        let cost =
+            |own: &&mut Booster| (last_round(own) - own.rounds) as f64 * own.work_per_round();
+        job.map_sharing_threads(task.is_thread_safe(), boosters, cost, |booster, threads| {
+            booster.divide_among(threads)?;
+            (booster.rounds..last_round(booster)).try_for_each(|_| booster.add_round().map(drop))
         })?;
         trials.iter_mut().filter(|trial| trial.running).try_for_each(Trial::checkpoint)?;
         let scores = trials.iter().map(|trial| trial.stopping.best_score());

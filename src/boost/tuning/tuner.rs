@@ -5,6 +5,7 @@ use super::ensemble;
 use super::policy::{Refit, Tuning};
 use super::refit::Refitter;
 use super::search::{self, Keeps, Trial};
+use crate::boost::booster::Booster;
 use crate::boost::folds::Validation;
 use crate::boost::shard::{Setting, Shards};
 use crate::boost::task::{Fitted, Member, Task, TreeSum};
@@ -55,18 +56,17 @@ pub fn fit<'a>(
     let mut model;
     if refits {
         let saves_scores = corrections.are_needed();
-        // Refits differ in length, and the longest takes up the threads that the others leave.
-        let threads = job.threads.min(2 * job.threads.div_ceil(selected.len()));
-        let refitter = Refitter {
-            task,
-            all: &all,
-            folds: &folds,
-            saves_scores,
-            progress: 1.0 - progress,
-            threads,
+        let refitter =
+            Refitter { task, all: &all, folds: &folds, saves_scores, progress: 1.0 - progress };
+        let cost = |own: &&mut Selected| {
+            let per_round = trials[own.trial].boosters.first().map_or(1.0, Booster::work_per_round);
+            own.member.hyper.n_estimators as f64 * per_round
         };
-        let fit = |own: &mut Selected| refitter.fit(&trials[own.trial], &mut own.member);
-        let fits = job.map_if(task.is_thread_safe(), &mut selected, fit)?;
+        let fit = |own: &mut Selected, threads| {
+            refitter.fit(&trials[own.trial], &mut own.member, threads)
+        };
+        let each = Vec::from_iter(&mut selected);
+        let fits = job.map_sharing_threads(task.is_thread_safe(), each, cost, fit)?;
         let (sums, scores): (Vec<_>, Vec<_>) = fits.into_iter().unzip();
         model = ensemble::merge(&sums, &member_weights)?;
         corrections.apply(task, &mut model, &all, &Vec::from_iter(&scores), &member_weights)?;
