@@ -59,6 +59,12 @@ def test_limits_are_the_references(loss, limits):
     assert_like_reference(*problem(loss, **limits))
 
 
+@pytest.mark.parametrize("seed", range(3))
+def test_leaves_with_fewer_rows_than_bins_are_the_references(seed):
+    X, y = random_table(seed, 250, 3, None, gaps=0.1)
+    assert_like_reference(small(Regressor, max_leaf_nodes=40, min_samples_leaf=3), X, y)
+
+
 def test_one_target_a_million_times_the_rest():
     model, X, y = problem("squared_error", rows=5000, min_samples_leaf=1, max_leaf_nodes=12)
     X[0], y[0] = 9, 1e6
@@ -70,6 +76,20 @@ def test_a_one_in_ten_thousand_class():
     y = np.zeros(len(X), int)
     y[np.argsort(X[:, 0] + X[:, 1])[-50::10]] = 1
     assert_like_reference(model, X, y)
+
+
+@pytest.mark.parametrize("loss", ["binary", "multiclass"])
+def test_shortened_gradients_stay_close_to_the_reference(loss):
+    assert_like_reference(*problem(loss, rows=12_000, max_leaf_nodes=6), atol=1e-4)
+
+
+def test_a_pure_region_goes_on_learning_beside_shortened_gradients():
+    random = np.random.default_rng(0)
+    X = random.integers(2, size=(12_000, 1))
+    y = X[:, 0] * random.integers(2, size=12_000)
+    model = Classifier(n_estimators=30, learning_rate=0.5, max_leaf_nodes=2).fit(X, y)
+    # Shortened, a gradient under 3e-5 is zero. Full steps go on to a hessian of 1e-3 in the leaf.
+    assert model.predict_proba([[0]])[0, 1] < 1e-6
 
 
 @pytest.mark.parametrize("seed", range(3))

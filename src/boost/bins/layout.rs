@@ -19,7 +19,7 @@ use crate::memory::{collect, with_capacity};
 use crate::model::Schema;
 
 /// The most bytes in a row of a dense group. They are added to the histogram in one unrolled loop.
-const MOST_BUNDLES: usize = 32;
+pub const MOST_BUNDLES: usize = 32;
 /// The most bundles in a block.
 const BLOCK_BUNDLES: usize = 4;
 /// Columns share a bundle only if the table has this many rows for each of their joint bins.
@@ -85,6 +85,10 @@ impl Column {
     /// Whether its bins fit in a byte.
     pub fn is_narrow(&self) -> bool {
         self.cells.len() <= 256
+    }
+
+    pub fn is_numeric(&self) -> bool {
+        matches!(self.mapper, BinMapper::Numbers(_))
     }
 
     /// The bin that a sparse column does not store.

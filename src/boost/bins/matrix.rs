@@ -20,7 +20,8 @@ const CACHE_LINE: usize = 64;
 pub enum DenseBins {
     Narrow {
         by_column: Vec<u8>,
-        /// Rows are `stride` apart from `start` on, so that none straddles a cache line.
+        /// Rows are `stride` apart from `start` on, so that none straddles a cache line. At least
+        /// a line of padding follows.
         by_row: Vec<u8>,
         start: usize,
         stride: usize,
@@ -31,7 +32,7 @@ pub enum DenseBins {
 
 impl DenseBins {
     fn narrow(rows: usize, columns: usize, stride: usize) -> Result<Self> {
-        let by_row: Vec<u8> = zeroed_in_huge_pages(rows * stride + CACHE_LINE)?;
+        let by_row: Vec<u8> = zeroed_in_huge_pages(rows * stride + 2 * CACHE_LINE)?;
         let start = by_row.as_ptr().addr().wrapping_neg() % CACHE_LINE;
         Ok(Self::Narrow { by_column: zeroed_in_huge_pages(rows * columns)?, by_row, start, stride })
     }

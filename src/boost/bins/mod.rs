@@ -6,7 +6,7 @@ mod matrix;
 mod sparse;
 mod value_counts;
 
-pub use layout::{BinMapper, Binning, Column};
+pub use layout::{BinMapper, Binning, Column, MOST_BUNDLES};
 pub use matrix::{BinnedMatrix, ColumnBins, DenseBins, RowBins};
 pub use sparse::CellAddress;
 pub use value_counts::{BinBudget, ValueCounts};

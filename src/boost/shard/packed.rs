@@ -207,3 +207,35 @@ fn add_rows<const WIDTH: usize>(
         }
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::super::cell::{Quantizer, total};
+    use super::*;
+    use crate::lanes::dispatch;
+
+    /// Every field is at its limit when all rows share one bin and have the largest values.
+    #[test]
+    fn full_bins_hold_the_sums_of_cells() {
+        let rows = Vec::from_iter(0..3 * MOST_ROWS as u32 + 5);
+        let (bytes, count) = (vec![7; rows.len()], rows.len() as f64);
+        for pair in [[1.0, 0.25], [-1.0, 0.25], [-0.3, 0.21], [1e-9, 1e-9]] {
+            let short =
+                Quantizer::new(rows.len(), count, count / 4.0, false).shortened([1.0, 0.25]);
+            for quantizer in [short, Quantizer::new(rows.len(), count, count, true)] {
+                let gradients = &vec![pair; rows.len()];
+                let leaf = LeafGradients { rows: &rows, gradients, weights: None, quantizer };
+                let packing = Packing::of(&leaf, rows.len()).unwrap();
+                let (mut sums, mut cells) =
+                    (PackedSums::default(), [[Cell::default(); COLUMN_CELLS]]);
+                sums.reserve(1).unwrap();
+                let expected = dispatch!(simd => {
+                    sums.add(simd, &leaf, RowBins::new(&bytes, 1), &[8], packing, &mut cells);
+                    sums.flush(simd, &[8], packing, &mut cells);
+                    total(simd, &leaf)
+                });
+                assert_eq!(cells[0][7].0, expected.0, "{pair:?}");
+            }
+        }
+    }
+}

@@ -7,7 +7,6 @@
 
 use std::ops::Range;
 
-use super::request::count_tasks;
 use crate::boost::bins::Binning;
 
 /// Fetching and quantising a row's gradients costs about as much as this many additions.
@@ -16,6 +15,9 @@ const WORK_PER_ROW: usize = 3;
 const WORK_PER_WRITTEN_CELL: usize = 2;
 /// And searching it for two leaves.
 pub const WORK_PER_SEARCHED_CELL: usize = 4;
+/// And searching a column of a small leaf, this many, and so many more for each row.
+const WORK_PER_SMALL_COLUMN: usize = 64;
+const WORK_PER_SMALL_VALUE: usize = 6;
 
 /// Some rows of one leaf, in some blocks of one dense group.
 #[derive(Clone)]
@@ -100,10 +102,14 @@ pub fn histogram_work(binning: &Binning, rows: usize) -> usize {
     rows * per_row.sum::<usize>() + binning.cells * (WORK_PER_WRITTEN_CELL + WORK_PER_SEARCHED_CELL)
 }
 
-/// Gives each of some whole pieces to a task, cutting those that straddle two. The order is kept.
-pub fn divide(whole: Vec<Piece>, binning: &Binning, threads: usize) -> Vec<Piece> {
+/// What it costs to search a [small leaf](super::small_leaf) of so many `rows` in all dense columns.
+pub fn small_leaf_work(binning: &Binning, rows: usize) -> usize {
+    binning.dense_columns() * (WORK_PER_SMALL_COLUMN + WORK_PER_SMALL_VALUE * rows)
+}
+
+/// Gives each of some whole pieces to one of so many `tasks`, cutting those that straddle two. The order is kept.
+pub fn divide(whole: Vec<Piece>, binning: &Binning, tasks: usize) -> Vec<Piece> {
     let mut left: usize = whole.iter().map(|piece| piece.work(binning)).sum();
-    let tasks = count_tasks(left, threads);
     if tasks == 1 {
         return whole;
     }

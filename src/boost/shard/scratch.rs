@@ -5,6 +5,7 @@ use std::sync::{Arc, Mutex};
 
 use super::cell::Cell;
 use super::histogram;
+use super::small_leaf::SmallLeaf;
 use super::sparse_sums::Compactor;
 use crate::boost::bins::Binning;
 use crate::error::Result;
@@ -18,6 +19,7 @@ pub struct Scratch {
     histograms: Pool,
     partial_sums: Pool,
     pub sums: Spares<histogram::Sums>,
+    pub small_leaves: Spares<SmallLeaf>,
     pub compactors: Spares<Compactor>,
 }
 

@@ -13,7 +13,7 @@ use super::row_data::{RowData, Selection};
 use super::scratch::{Histogram, Scratch};
 use super::sparse_sums::{Entry, GroupLeaf, SparseEntries};
 use super::state::{Shard, Snapshot, TreeGradients};
-use super::sum_histograms::{Search, SumHistograms, search_all};
+use super::sum_histograms::{Search, SmallSearches, SumHistograms, search_all};
 use crate::boost::bins::Binning;
 use crate::boost::objective::Loss;
 use crate::error::Result;
@@ -49,6 +49,15 @@ enum Executor<'a> {
 pub enum Source<'a> {
     Built(Histograms),
     Rows(SumHistograms<'a>),
+}
+
+impl Source<'_> {
+    pub fn leaves(&self) -> usize {
+        match self {
+            Self::Built(histograms) => histograms.0.len(),
+            Self::Rows(request) => request.leaves.len(),
+        }
+    }
 }
 
 /// A copy of the raw scores of some [`Shards`].
@@ -126,18 +135,26 @@ impl<'a> Shards<'a> {
     }
 
     /// Returns some leaves' histograms, and all that a `search` finds in their parts. That is also
-    /// lent the same parts of their `parents`.
+    /// lent the same parts of their `parents`. There may be `small` leaves only with local rows as the
+    /// source.
     pub fn search_histograms<T: Send>(
         &self,
         source: Source,
         parents: &mut [Histogram],
         search: Search<T>,
+        small: SmallSearches<T>,
     ) -> Result<(Histograms, Vec<T>)> {
         let Setting { binning, job, .. } = self.setting;
         let context = Context { binning, job, scratch: &self.scratch, threads: self.threads };
         let mut histograms = match (source, &self.executor) {
             (Source::Rows(request), Executor::Threads(shards)) => {
-                return request.sum_and_search(&Vec::from_iter(shards), parents, search, context);
+                return request.sum_and_search(
+                    &Vec::from_iter(shards),
+                    parents,
+                    search,
+                    small,
+                    context,
+                );
             }
             (Source::Rows(request), Executor::Workers { channel, set }) => {
                 channel.ask(*set, &request, context)?

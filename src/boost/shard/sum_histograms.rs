@@ -14,9 +14,10 @@ use super::answers::{Histograms, add_to};
 use super::cell::{Cell, LeafGradients};
 use super::histogram::Sums;
 use super::packed::Packing;
-use super::pieces::{Piece, WORK_PER_SEARCHED_CELL, divide};
+use super::pieces::{Piece, WORK_PER_SEARCHED_CELL, divide, small_leaf_work};
 use super::request::{AsShard, Context, MIN_PARALLEL_WORK, Request, count_tasks};
 use super::scratch::Histogram;
+use super::small_leaf::SmallLeaf;
 use super::state::{Shard, TreeGradients};
 use crate::boost::bins::Binning;
 use crate::error::Result;
@@ -40,6 +41,13 @@ pub struct HistogramPart<'a> {
 
 /// Searches a finished part, and adds what it finds to a list.
 pub type Search<'a, T> = &'a (dyn Fn(HistogramPart, &mut Vec<T>) + Sync);
+
+/// [Small leaves](SmallLeaf) to search in the same parallel step.
+pub struct SmallSearches<'a, T> {
+    pub leaves: &'a [usize],
+    /// Is given a leaf's place among those, and adds what it finds to a list.
+    pub search: &'a (dyn Fn(usize, &mut SmallLeaf, &mut Vec<T>) + Sync),
+}
 
 impl<'a> HistogramPart<'a> {
     /// All of each histogram, with any parent's.
@@ -82,7 +90,8 @@ impl Request for SumHistograms<'_> {
 
     fn run_all(&self, shards: &mut [impl AsShard], context: Context) -> Result<Histograms> {
         let shards = Vec::from_iter(shards.iter().map(|shard| shard.borrow()));
-        Ok(self.sum_and_search::<()>(&shards, &mut [], &|_, _| (), context)?.0)
+        let small = SmallSearches { leaves: &[], search: &|_, _, _| () };
+        Ok(self.sum_and_search::<()>(&shards, &mut [], &|_, _| (), small, context)?.0)
     }
 }
 
@@ -94,14 +103,19 @@ impl SumHistograms<'_> {
         shards: &[&Shard],
         parents: &mut [Histogram],
         search: Search<T>,
+        small: SmallSearches<T>,
         context: Context,
     ) -> Result<(Histograms, Vec<T>)> {
         let Context { binning, job, scratch, threads } = context;
-        let whole = self.leaves.iter().enumerate().flat_map(|(slot, &leaf)| {
-            let rows = shards.iter().map(|shard| shard.sampled.leaf(leaf).len()).sum();
-            Piece::whole_leaf(binning, slot, rows)
-        });
-        let pieces = divide(whole.collect(), binning, threads);
+        let rows = |leaf: usize| shards.iter().map(|shard| shard.sampled.leaf(leaf).len()).sum();
+        let each = self.leaves.iter().enumerate();
+        let whole = Vec::from_iter(
+            each.flat_map(|(slot, &leaf)| Piece::whole_leaf(binning, slot, rows(leaf))),
+        );
+        let small_work = small.leaves.iter().map(|&leaf| small_leaf_work(binning, rows(leaf)));
+        let work = whole.iter().map(|piece| piece.work(binning)).chain(small_work).sum();
+        let count = count_tasks(work, threads);
+        let pieces = divide(whole, binning, count);
         let histograms = self.leaves.iter().map(|_| scratch.histogram(binning));
         let mut histograms = Histograms(histograms.collect::<Result<_>>()?);
         let partial = pieces.iter().filter(|piece| piece.rows.start > 0);
@@ -121,11 +135,25 @@ impl SumHistograms<'_> {
                 (piece, Some(part))
             }));
         }
-        let is_divided = pieces.last().is_some_and(|last| last.task > 0);
-        let tasks = parts.chunk_by_mut(|a, b| a.0.task == b.0.task);
-        let mut found = job.map_if(is_divided, tasks, |task| {
+        let mut runs = parts.chunk_by_mut(|a, b| a.0.task == b.0.task);
+        // Small leaves are dealt out from the last task, which has the fewest pieces if any does.
+        let tasks =
+            (0..count).rev().map(|first_small| (runs.next().unwrap_or_default(), first_small));
+        let tasks =
+            tasks.filter(|(run, first_small)| !run.is_empty() || *first_small < small.leaves.len());
+        let mut found = job.map_if(count > 1, Vec::from_iter(tasks), |(task, first_small)| {
+            let mut found = Vec::new();
+            for (at, &leaf) in small.leaves.iter().enumerate().skip(first_small).step_by(count) {
+                if small_leaf_work(binning, rows(leaf)) >= 2 * MIN_PARALLEL_WORK {
+                    job.check()?;
+                }
+                scratch.small_leaves.with(|own| {
+                    dispatch!(simd => own.load(simd, shards, leaf, self.gradients, binning))?;
+                    (small.search)(at, own, &mut found);
+                    Ok(())
+                })?;
+            }
             scratch.sums.with(|sums| {
-                let mut found = Vec::new();
                 for (piece, part) in task {
                     if piece.work(binning) >= 2 * MIN_PARALLEL_WORK {
                         job.check()?;

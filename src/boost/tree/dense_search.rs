@@ -6,7 +6,7 @@ use fearless_simd::Simd;
 use super::params::Constraints;
 use super::scan::{LeafSearch, Offer};
 use crate::boost::bins::Binning;
-use crate::boost::shard::HistogramPart;
+use crate::boost::shard::{ColumnSums, HistogramPart, SmallLeaf};
 use crate::memory::prefetch;
 
 /// Searches a `part` of the summed leaf's histogram. Its parent's becomes its sibling's, and is
@@ -39,7 +39,13 @@ pub fn search<S: Simd>(
             if let (Some(scan), Some(search)) = (&mut scans[side], &searches[side])
                 && search.allows(column)
             {
-                scan.column(simd, at, column, cells, constraints.direction(column));
+                scan.column(
+                    simd,
+                    at,
+                    column,
+                    ColumnSums { cells, bins: None },
+                    constraints.direction(column),
+                );
                 offers.extend(scan.take_best().map(|split| Offer {
                     family: part.slot,
                     side,
@@ -53,4 +59,33 @@ pub fn search<S: Simd>(
         scans[offer.side].as_ref().is_some_and(|scan| offer.split.score < scan.floor)
     };
     offers.extract_if(found.., is_beaten).for_each(drop);
+}
+
+/// Searches one `side` of a `family` from its rows.
+#[inline(always)]
+pub fn search_small<S: Simd>(
+    simd: S,
+    leaf: &mut SmallLeaf,
+    (family, side): (usize, usize),
+    search: &LeafSearch,
+    binning: &Binning,
+    constraints: &Constraints,
+    offers: &mut Vec<Offer>,
+) {
+    let (mut scan, found) = (search.scan.clone(), offers.len());
+    for (number, group) in binning.dense_groups.iter().enumerate() {
+        for (at, column) in group.columns.clone().zip(&binning.columns[group.columns.clone()]) {
+            if search.allows(column) {
+                scan.column(
+                    simd,
+                    at,
+                    column,
+                    leaf.column(number, column),
+                    constraints.direction(column),
+                );
+                offers.extend(scan.take_best().map(|split| Offer { family, side, split }));
+            }
+        }
+    }
+    offers.extract_if(found.., |offer| offer.split.score < scan.floor).for_each(drop);
 }

@@ -12,8 +12,8 @@ use super::grown::LeafSums;
 use super::limits::Limits;
 use super::params::ColumnMask;
 use super::screen::promising_cuts;
-use crate::boost::bins::{BinMapper, Column};
-use crate::boost::shard::{BinTest, Cell, Split};
+use crate::boost::bins::Column;
+use crate::boost::shard::{BinTest, Cell, ColumnSums, Split};
 use crate::lanes::{LANES, out_of_line, to_floats};
 use crate::random::Random;
 use crate::split::monotone::UNBOUNDED;
@@ -147,7 +147,7 @@ impl<'a> Scan<'a> {
         }
     }
 
-    /// Considers the column `at` this index, given its cumulative `cells` and its monotone
+    /// Considers the column `at` this index, given its sums and its monotone
     /// `direction`.
     #[inline(always)]
     pub fn column<S: Simd>(
@@ -155,35 +155,42 @@ impl<'a> Scan<'a> {
         simd: S,
         at: usize,
         column: &Column,
-        cells: &[Cell],
+        ColumnSums { cells, bins }: ColumnSums,
         direction: i8,
     ) {
         let search = self.limits.search;
-        if let BinMapper::Levels { .. } = column.mapper {
+        if !column.is_numeric() {
             return out_of_line!(simd, self.levels(simd, at, cells));
         }
         let cuts = &cells[..cells.len() - 1];
         let (mut tried, quantizer) = (0..cuts.len(), &self.limits.quantizer);
+        let (bin_of, mut drawn) = (|cell: usize| bins.map_or(cell, |bins| bins[cell].into()), None);
         if search.random_thresholds {
             // It is drawn from the cuts that leave rows on both sides, including the one that sets
             // the missing values apart.
             let known = quantizer.count(cuts[cuts.len() - 1]);
-            let [low, high] =
-                [1, known].map(|rows| cuts.partition_point(|&cut| quantizer.count(cut) < rows));
+            let [low, high] = [1, known]
+                .map(|rows| bin_of(cuts.partition_point(|&cut| quantizer.count(cut) < rows)));
             let choices =
                 high.saturating_sub(low) + usize::from(known < quantizer.count(self.total));
-            let cut = (low + Random::new(self.seed, 3 + column.position as u64).below(choices))
-                .min(cuts.len() - 1);
-            tried = cut..cut + 1;
+            let bin = (low + Random::new(self.seed, 3 + column.position as u64).below(choices))
+                .min(column.cells.len() - 2);
+            let cut =
+                bins.map_or(bin, |bins| bins.partition_point(|&own| usize::from(own) <= bin) - 1);
+            (tried, drawn) = (cut..cut + 1, Some(bin));
         }
         let missing = self.total - cuts[cuts.len() - 1];
         let any_missing = self.limits.quantizer.count(missing) > 0;
         // Missing values are tried on the right and on the left. The last cut splits them from the
         // rest, which no monotone constraint forbids.
         let last = cuts.len() - 1..cuts.len();
-        let ways = [(&tried, true, direction), (&tried, false, direction), (&last, true, 0)];
+        let ways = [
+            (&tried, drawn, true, direction),
+            (&tried, drawn, false, direction),
+            (&last, None, true, 0),
+        ];
         let count = if any_missing { 2 + usize::from(direction != 0) } else { 1 };
-        for &(tried, right, direction) in &ways[..count] {
+        for &(tried, drawn, right, direction) in &ways[..count] {
             let extra = if right { Cell::default() } else { missing };
             let promising = promising_cuts(simd, self, &cuts[tried.clone()], extra);
             let tried = tried.start + promising.start..tried.start + promising.end;
@@ -193,8 +200,9 @@ impl<'a> Scan<'a> {
             let found =
                 self.best_cut(simd, &cuts[tried.clone()], extra, direction, self.score_to_beat());
             if let Some((cut, score)) = found.map(|(cut, score)| (tried.start + cut, score)) {
+                let bin = drawn.unwrap_or_else(|| bin_of(cut));
                 let (test, missing_right) =
-                    (BinTest::Threshold(cut as u32), any_missing.then_some(right));
+                    (BinTest::Threshold(bin as u32), any_missing.then_some(right));
                 let left = cuts[cut] + extra;
                 self.best = Some(SplitCandidate { column: at, test, missing_right, left, score });
             }

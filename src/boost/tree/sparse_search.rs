@@ -11,7 +11,9 @@ use fearless_simd::Simd;
 use super::params::Constraints;
 use super::scan::{LeafSearch, Offer, Scan, SplitCandidate};
 use crate::boost::bins::{CellAddress, Column};
-use crate::boost::shard::{Cell, GroupLeaf, Setting, Shards, SparseEntries, TreeGradients};
+use crate::boost::shard::{
+    Cell, ColumnSums, GroupLeaf, Setting, Shards, SparseEntries, TreeGradients,
+};
 use crate::error::Result;
 use crate::impurity::TIE_TOLERANCE;
 use crate::lanes::dispatch;
@@ -222,7 +224,13 @@ impl GroupSearch {
                 .for_each(|(cell, &own)| (sum, *cell) = (sum + own, sum + own));
             // The rows that the column does not store are in the bin of zero.
             cells[column.zero()..].iter_mut().for_each(|cell| *cell = *cell + (scan.total - sum));
-            scan.column(simd, first + at, column, cells, constraints.direction(column));
+            scan.column(
+                simd,
+                first + at,
+                column,
+                ColumnSums { cells, bins: None },
+                constraints.direction(column),
+            );
             needed = scan.score_to_beat() - base;
         }
         Ok(scan.best)

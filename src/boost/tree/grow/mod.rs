@@ -1,40 +1,27 @@
 //! Leaf-wise growth: the leaf whose split gains most is split next (Shi 2007; Ke et al. 2017).
 //!
 //! Only the smaller child's histogram is built. Its sibling's is the parent's less that.
-//!
-//! One leaf is too little work for many threads, and on remote shards each request costs a round
-//! trip. So the leaves that look likely to be split soon are split *speculatively*, in one batch, and
-//! those that the tree never uses are merged back at the end. The tree is the same. A tree then takes
-//! about as many batches as it is deep, and each is three parallel steps: partition, sum and scan.
+
+mod search;
+mod speculation;
 
 use std::cmp::Reverse;
-use std::collections::{BTreeMap, BinaryHeap};
+use std::collections::BTreeMap;
 
-use smallvec::SmallVec;
-
-use super::dense_search;
+use self::search::small_rows;
 use super::grown::{GrownTree, LeafSums, SplitStatistics};
 use super::limits::Limits;
 use super::params::TreeParams;
-use super::scan::{LeafSearch, Offer, Scan, SplitCandidate};
+use super::scan::SplitCandidate;
 use super::sparse_search::{Family, NodeId, SparseSearch};
-use crate::boost::shard::requests::{MergeLeaves, SplitLeaves};
+use crate::boost::shard::requests::SplitLeaves;
 use crate::boost::shard::{
-    Histogram, HistogramPart, LeafSpan, MIN_PARALLEL_WORK, Shards, Source, SumHistograms,
-    TreeGradients, TreeOutput, histogram_work,
+    Histogram, MIN_PARALLEL_WORK, Shards, Source, SumHistograms, TreeGradients, TreeOutput,
 };
 use crate::error::Result;
-use crate::lanes::dispatch;
 use crate::memory::push;
 use crate::random::Random;
 use crate::split::monotone::{UNBOUNDED, divide};
-
-/// The most leaves that are split speculatively in one request.
-const MAX_SPECULATIVE: usize = 64;
-/// A batch that gives each thread this much work is not worth enlarging with splits that may be wasted.
-const ENOUGH_WORK_PER_THREAD: usize = 8 * MIN_PARALLEL_WORK;
-/// With less work than this for each thread, a wasted split costs less than a further batch.
-const CHEAP_SPLIT: usize = MIN_PARALLEL_WORK / 2;
 
 struct Node {
     sums: LeafSums,
@@ -47,7 +34,7 @@ struct Node {
     shard_leaf: usize,
     /// Its best split, and that split's gain.
     best: Option<(SplitCandidate, f64)>,
-    /// Kept while it may yet be split.
+    /// Kept while it may yet be split, unless it is small.
     histogram: Option<Histogram>,
     /// The first of its two children, once the shards have split it.
     children: Option<usize>,
@@ -78,8 +65,18 @@ impl Grower {
         let least_gain = least_gains.entry(output.range(0).start).or_default();
         let unit = limits.quantizer.gradient_scale.powi(2) / limits.quantizer.hessian_scale;
         let (queue, likely_gain) = (BTreeMap::new(), *least_gain * unit);
-        let growth =
-            Growth { shards, gradients, limits, params, sparse, nodes, queue, likely_gain };
+        let small_rows = small_rows(shards, params);
+        let growth = Growth {
+            small_rows,
+            shards,
+            gradients,
+            limits,
+            params,
+            sparse,
+            nodes,
+            queue,
+            likely_gain,
+        };
         let tree = growth.run(seed);
         nodes.clear();
         let gains = tree.iter().flat_map(|tree| &tree.statistics).map(|split| split.gain / unit);
@@ -100,6 +97,8 @@ struct Growth<'g, 'a> {
     queue: BTreeMap<(u64, Reverse<usize>), usize>,
     /// A leaf that gains this much will probably be split, since one was in the tree before.
     likely_gain: f64,
+    /// See [`small_rows`].
+    small_rows: i64,
 }
 
 impl Growth<'_, '_> {
@@ -181,76 +180,10 @@ impl Growth<'_, '_> {
         self.queue.extend(self.priority(at).map(|priority| ((priority, Reverse(leaf)), at)));
     }
 
-    /// The node to split `next`, and those worth splitting speculatively with it.
-    fn batch(&self, next: usize, splits_left: usize) -> SmallVec<usize, 1> {
-        let (mut batch, binning) = (SmallVec::from([next]), self.shards.setting.binning);
-        let work = |at: usize| {
-            let rows = self.limits.quantizer.count(self.nodes[at].sums.total) as usize;
-            // The smaller child has about a quarter of the rows.
-            histogram_work(binning, rows / 4)
-        };
-        let mut wanted = match (self.shards.is_remote(), self.shards.threads) {
-            (true, _) => usize::MAX,
-            (false, 1) => return batch,
-            (false, threads) => (threads * ENOUGH_WORK_PER_THREAD).saturating_sub(work(next)),
-        };
-        // The next splits, if no better ones appear, are in the queue or under speculative splits.
-        let mut queued = self.queue.iter().rev().map(|(key, &at)| (key.0, at)).peekable();
-        let mut deeper = BinaryHeap::new();
-        for turn in 0..splits_left.min(MAX_SPECULATIVE) {
-            let next = queued.next_if(|own| Some(own) > deeper.peek()).or_else(|| deeper.pop());
-            let Some((_, at)) = next.filter(|_| wanted > 0) else { break };
-            let node = &self.nodes[at];
-            let gain = node.best.as_ref().map_or(0.0, |(_, gain)| *gain);
-            if !self.is_likely(gain, turn, splits_left, work(at)) {
-                break;
-            }
-            match node.children {
-                Some(first) => deeper
-                    .extend((first..first + 2).filter_map(|at| Some((self.priority(at)?, at)))),
-                None => {
-                    batch.push(at);
-                    wanted = wanted.saturating_sub(work(at));
-                }
-            }
-        }
-        batch
-    }
-
-    /// Whether to expect the split of a leaf that has this `turn` among the `splits_left`, and costs
-    /// so much `work`. An early
-    /// turn needs less of a gain. The factors, on the least gain in the tree before, gave the
-    /// shortest critical paths in `benches/bench_cores.py`.
-    fn is_likely(&self, gain: f64, turn: usize, splits_left: usize, work: usize) -> bool {
-        let (early_turns, if_early, otherwise) = match self.shards.threads {
-            _ if self.shards.is_remote() => (splits_left.div_ceil(2), 0.0, 1.1),
-            threads if work / threads > CHEAP_SPLIT => (splits_left.div_ceil(6), 1.1, 1.5),
-            _ => (splits_left.div_ceil(2), 0.5, 1.0),
-        };
-        self.params.max_leaf_nodes.is_none()
-            || (turn < early_turns && gain >= if_early * self.likely_gain)
-            || (self.likely_gain > 0.0 && gain >= otherwise * self.likely_gain)
-    }
-
-    /// Makes the shards' leaves those of the tree, whose nodes are `leaves`.
-    fn undo_speculation(&mut self, leaves: &[usize]) -> Result<()> {
-        if !self.shards.is_remote() && self.shards.threads == 1 {
-            return Ok(());
-        }
-        let span = |&at: &usize| {
-            let mut rightmost = at;
-            while let Some(first) = self.nodes[rightmost].children {
-                rightmost = first + 1;
-            }
-            LeafSpan { first: self.nodes[at].shard_leaf, last: self.nodes[rightmost].shard_leaf }
-        };
-        self.shards.tell(&MergeLeaves(leaves.iter().map(span).collect()))
-    }
-
     /// Has the shards split a `batch` of nodes, and searches their children if the tree `goes_on`.
     fn split(&mut self, batch: &[usize], goes_on: bool) -> Result<()> {
         let (mut splits, mut summed, mut rows) = (Vec::with_capacity(batch.len()), Vec::new(), 0);
-        let (mut families, mut parents) = (Vec::new(), Vec::new());
+        let (mut families, mut parents, mut small) = (Vec::new(), Vec::new(), Vec::new());
         let quantizer = self.limits.quantizer;
         let count = |node: &Node| quantizer.count(node.sums.total);
         for &parent in batch {
@@ -264,12 +197,18 @@ impl Growth<'_, '_> {
             let (smaller, larger) = (first + right_is_smaller, first + 1 - right_is_smaller);
             let histogram = self.nodes[parent].histogram.take();
             if goes_on && self.may_split(&self.nodes[larger]) {
-                parents.extend(histogram);
+                let family =
+                    Family::Children { parent, smaller: self.id(smaller), larger: self.id(larger) };
+                let Some(histogram) = histogram else {
+                    small.push(family);
+                    continue;
+                };
+                parents.push(histogram);
                 summed.push(self.nodes[smaller].shard_leaf);
-                let (smaller, larger) = (self.id(smaller), self.id(larger));
-                families.push(Family::Children { parent, smaller, larger });
+                families.push(family);
             }
         }
+        families.append(&mut small);
         self.shards.tell(&SplitLeaves { splits: splits[..].into(), rows })?;
         if families.is_empty() {
             return Ok(());
@@ -311,60 +250,6 @@ impl Growth<'_, '_> {
             histogram: None,
             children: None,
         }));
-        Ok(())
-    }
-
-    /// Finds the best split of the root, or of each child in some families. The larger children
-    /// inherit the histograms of their `parents`.
-    fn search(
-        &mut self,
-        families: &[Family],
-        source: Source,
-        mut parents: Vec<Histogram>,
-    ) -> Result<()> {
-        let (limits, params, binning) = (self.limits, self.params, self.shards.setting.binning);
-        let searches = Vec::from_iter(families.iter().map(|family| {
-            [0, 1].map(|side| {
-                let node = &self.nodes[family.members().nth(side)?.node];
-                self.may_split(node).then(|| LeafSearch {
-                    scan: Scan::new(limits, node.sums, node.seed),
-                    allowed: params.allowed_columns(&node.path, node.seed, &binning.positions),
-                })
-            })
-        }));
-        let constraints = &params.constraints;
-        let search_part = |part: HistogramPart, offers: &mut Vec<Offer>| {
-            let searches = &searches[part.slot];
-            dispatch!(simd => dense_search::search(simd, part, searches, binning, constraints, offers))
-        };
-        let (summed, mut offers) =
-            self.shards.search_histograms(source, &mut parents, &search_part)?;
-        offers.extend(self.sparse.search(
-            self.shards,
-            families,
-            &searches,
-            self.gradients,
-            constraints,
-        )?);
-
-        offers.sort_unstable_by_key(|offer| {
-            (offer.family, offer.side, binning.columns[offer.split.column].precedence())
-        });
-        let (mut offers, mut parents) = (offers.into_iter().peekable(), parents.into_iter());
-        for (at, (searches, summed)) in searches.into_iter().zip(summed.0).enumerate() {
-            let each = families[at].members().zip(searches).zip([Some(summed), parents.next()]);
-            for (side, ((id, search), histogram)) in each.enumerate() {
-                let Some(LeafSearch { mut scan, .. }) = search else { continue };
-                while let Some(offer) = offers.next_if(|own| (own.family, own.side) == (at, side)) {
-                    scan.offer(offer.split);
-                }
-                if let Some(best) = scan.best.take() {
-                    let (gain, node) =
-                        (best.score - scan.unsplit_score(), &mut self.nodes[id.node]);
-                    (node.best, node.histogram) = (Some((best, gain)), histogram);
-                }
-            }
-        }
         Ok(())
     }
 }
