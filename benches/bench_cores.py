@@ -21,6 +21,7 @@ FITS = {
     "boosting 100,000 x 30": (BOOSTING, 100_000, 30, 2),
     "boosting 1,000,000 x 28": (BOOSTING, 1_000_000, 28, 2),
     "boosting 50,000 x 300": (BOOSTING, 50_000, 300, 2),
+    "boosting 200 x 4,000": (BOOSTING, 200, 4_000, 2),
     "boosting 20,000 x 20, 6 classes": (BOOSTING, 20_000, 20, 6),
     "default boosting 20,000 x 20": (treers.GradientBoostingClassifier(), 20_000, 20, 2),
     "default boosting 100,000 x 30": (treers.GradientBoostingClassifier(), 100_000, 30, 2),

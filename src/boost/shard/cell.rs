@@ -20,6 +20,15 @@ pub const BLOCK: usize = 32;
 #[repr(C, align(16))]
 pub struct Cell(pub [i64; 2]);
 
+impl Cell {
+    /// The first integers of eight `cells`, and their second.
+    #[inline(always)]
+    pub fn deinterleave<S: Simd>(simd: S, cells: &[Self]) -> (i64x8<S>, i64x8<S>) {
+        let (first, second) = bytemuck::cast_slice(cells).split_at(LANES);
+        i64x8::from_slice(simd, first).deinterleave(i64x8::from_slice(simd, second))
+    }
+}
+
 impl std::ops::Add for Cell {
     type Output = Self;
 

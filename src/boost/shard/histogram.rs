@@ -43,7 +43,7 @@ pub struct Sums {
 
 impl Sums {
     /// Adds a leaf's rows to some `bundles` of a group, the first of which is the first here. They have
-    /// `sizes` joint bins each. With a `packing`, [`Self::settle`] must follow the last rows.
+    /// `sizes` joint bins each. With a `packing`, [`Self::flush`] must follow the last rows.
     #[inline(always)]
     pub fn add<S: Simd>(
         &mut self,
@@ -86,7 +86,7 @@ impl Sums {
 
     /// Completes the sums of rows that were added with a `packing`.
     #[inline(always)]
-    pub fn settle<S: Simd>(&mut self, simd: S, sizes: &[usize], packing: Packing) {
+    pub fn flush<S: Simd>(&mut self, simd: S, sizes: &[usize], packing: Packing) {
         self.packed.flush(simd, sizes, packing, &mut self.bins);
     }
 

@@ -35,7 +35,7 @@ pub use cell::{Cell, Quantizer};
 pub use exact_sum::RESOLUTION;
 pub use gradients::OutputTotals;
 pub use partition::{BinTest, LeafSpan, Split};
-pub use pieces::histogram_work;
+pub use pieces::{histogram_work, small_leaf_work};
 pub use remote::{Channel, Exchange};
 pub use request::MIN_PARALLEL_WORK;
 pub use row_data::Selection;

@@ -18,13 +18,15 @@ use crate::memory::{prefetch, provide};
 const COUNT_BITS: u32 = 12;
 /// A shortened row's hessian is at most 2 to this power.
 pub const HESSIAN_BITS: u32 = 13;
-/// And the size of its gradient. With the sign, that fills the bin.
+/// The size of its gradient is at most 2 to this power. That is what a signed bin has left, since the
+/// count takes `COUNT_BITS`, and each of the two sums takes as many more than one row does.
 pub const GRADIENT_BITS: u32 = 63 - 3 * COUNT_BITS - HESSIAN_BITS;
 const MOST_ROWS: usize = (1 << COUNT_BITS) - 1;
 /// Fewer rows save less than a flush costs.
 const LEAST_ROWS: usize = 512;
 
-/// The most bundles that one pass over the rows adds to. Their bins stay in a cache of 32 kB.
+/// The most bundles that one pass over the rows adds to. Their bins take 30 kB, which is about
+/// the size of the first cache.
 const PASS_BUNDLES: usize = 14;
 /// The rows in a pass, if there are several passes. A single one needs to keep none in cache.
 const TILE: usize = 256;
@@ -133,6 +135,7 @@ impl PackedSums {
     ) {
         let passes = sizes.len().div_ceil(PASS_BUNDLES);
         let tile = if passes == 1 { TILE_OF_ONE_PASS } else { TILE };
+        debug_assert!(leaf.weights.is_none());
         let mut start = 0;
         while start < leaf.rows.len() {
             if self.rows == MOST_ROWS {

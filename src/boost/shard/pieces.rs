@@ -9,15 +9,17 @@ use std::ops::Range;
 
 use crate::boost::bins::Binning;
 
-/// Fetching and quantising a row's gradients costs about as much as this many additions.
+// Work is counted in additions to a histogram.
+/// Fetching and quantising a row's gradients.
 const WORK_PER_ROW: usize = 3;
-/// And writing a cell of the histogram, this many.
 const WORK_PER_WRITTEN_CELL: usize = 2;
-/// And searching it for two leaves.
+/// Subtracting a cell, and searching it for both siblings.
 pub const WORK_PER_SEARCHED_CELL: usize = 4;
-/// And searching a column of a small leaf, this many, and so many more for each row.
+/// Searching a column of a small leaf has a fixed cost, and one for each row.
 const WORK_PER_SMALL_COLUMN: usize = 64;
 const WORK_PER_SMALL_VALUE: usize = 6;
+/// A wide table's small leaves are cut into pieces of about this much.
+const WORK_PER_SMALL_PIECE: usize = 1 << 13;
 
 /// Some rows of one leaf, in some blocks of one dense group.
 #[derive(Clone)]
@@ -107,7 +109,24 @@ pub fn small_leaf_work(binning: &Binning, rows: usize) -> usize {
     binning.dense_columns() * (WORK_PER_SMALL_COLUMN + WORK_PER_SMALL_VALUE * rows)
 }
 
-/// Gives each of some whole pieces to one of so many `tasks`, cutting those that straddle two. The order is kept.
+/// Some dense groups of a small leaf.
+pub struct SmallPiece {
+    /// The leaf's place among the small ones.
+    pub slot: usize,
+    pub groups: Range<usize>,
+}
+
+impl SmallPiece {
+    pub fn whole_leaf(binning: &Binning, slot: usize, rows: usize) -> impl Iterator<Item = Self> {
+        let groups = binning.dense_groups.len();
+        let count = (small_leaf_work(binning, rows) / WORK_PER_SMALL_PIECE).clamp(1, groups);
+        (0..count)
+            .map(move |at| Self { slot, groups: at * groups / count..(at + 1) * groups / count })
+    }
+}
+
+/// Gives each of some whole pieces to one of so many `tasks`, cutting those that straddle two.
+/// The order is kept.
 pub fn divide(whole: Vec<Piece>, binning: &Binning, tasks: usize) -> Vec<Piece> {
     let mut left: usize = whole.iter().map(|piece| piece.work(binning)).sum();
     if tasks == 1 {

@@ -1,7 +1,10 @@
-//! A leaf with fewer rows than bins, whose columns are summed one at a time, straight from its rows.
+//! A leaf with too few rows to repay a histogram. Its columns are summed one at a time, straight from
+//! its rows.
 //!
 //! That spares the passes over a histogram's empty bins, the columns that the leaf may not test, and
 //! the histogram's memory. It finds the same splits, so remote shards can do without it.
+
+use std::ops::Range;
 
 use fearless_simd::Simd;
 
@@ -19,16 +22,19 @@ const FEW_BINS: usize = 32;
 #[derive(Clone, Copy)]
 pub struct ColumnSums<'a> {
     pub cells: &'a [Cell],
-    /// The bin of each cell, if empty ones are left out. The first and the last two never are.
+    /// The bin of each cell, if empty ones are left out. Three never are, since a scan relies on them:
+    /// the first, the last of known values, and that of missing values.
     pub bins: Option<&'a [u8]>,
 }
 
 #[derive(Default)]
 pub struct SmallLeaf {
     rows: usize,
+    /// The dense groups that it has been loaded for.
+    pub groups: Range<usize>,
     /// A cell for each row.
     cells: Vec<Cell>,
-    /// Each row's joint bins, for each dense group in turn.
+    /// Each row's joint bins, for each of those in turn.
     joint_bins: Vec<[u16; MOST_BUNDLES]>,
     /// The sum in each bin. All zero between columns.
     sums: Vec<Cell>,
@@ -37,20 +43,24 @@ pub struct SmallLeaf {
 }
 
 impl SmallLeaf {
-    /// Copies a `leaf`'s rows from all `shards`.
+    /// Copies a `leaf`'s rows from all `shards`, with their bins in some dense `groups`.
     #[inline(always)]
     pub(super) fn load<S: Simd>(
         &mut self,
         simd: S,
         shards: &[&Shard],
         leaf: usize,
+        groups: Range<usize>,
         gradients: TreeGradients,
         binning: &Binning,
     ) -> Result<()> {
         self.rows = shards.iter().map(|shard| shard.sampled.leaf(leaf).len()).sum();
         provide(&mut self.cells, self.rows + LANES)?;
-        provide(&mut self.joint_bins, self.rows * binning.dense_groups.len())?;
-        let bins = binning.dense_groups.iter().map(|group| group.bundles[0]).fold(256, usize::max);
+        provide(&mut self.joint_bins, self.rows * groups.len())?;
+        let bins = binning.dense_groups[groups.clone()]
+            .iter()
+            .map(|group| group.bundles[0])
+            .fold(256, usize::max);
         provide(&mut self.sums, bins)?;
         provide(&mut self.cumulative, bins)?;
         provide(&mut self.bins, 256)?;
@@ -63,8 +73,9 @@ impl SmallLeaf {
                 leaf.rows,
                 &mut self.cells[start..][..leaf.rows.len().next_multiple_of(LANES)],
             );
-            for (group, out) in
-                shard.data.binned.dense.iter().zip(self.joint_bins.chunks_mut(self.rows))
+            for (group, out) in shard.data.binned.dense[groups.clone()]
+                .iter()
+                .zip(self.joint_bins.chunks_mut(self.rows))
             {
                 for (&row, out) in leaf.rows.iter().zip(&mut out[start..]) {
                     match group {
@@ -79,14 +90,17 @@ impl SmallLeaf {
             }
             start += leaf.rows.len();
         }
+        self.groups = groups;
         Ok(())
     }
 
     /// Sums a `column` of a dense `group`.
     #[inline(always)]
     pub fn column(&mut self, group: usize, column: &Column) -> ColumnSums<'_> {
-        let (len, bundle) = (column.cells.len(), column.bundle % MOST_BUNDLES);
-        let rows = self.joint_bins[group * self.rows..][..self.rows].iter().zip(&self.cells);
+        let (len, bundle) = (column.cells.len(), column.bundle);
+        let rows = self.joint_bins[(group - self.groups.start) * self.rows..][..self.rows]
+            .iter()
+            .zip(&self.cells);
         let (sums, mut sum) = (&mut self.sums[..], Cell::default());
         if len <= FEW_BINS || column.is_bundled || !column.is_narrow() || !column.is_numeric() {
             for (joint, &cell) in rows {
@@ -100,10 +114,9 @@ impl SmallLeaf {
             }
             return ColumnSums { cells: &self.cumulative[..len], bins: None };
         }
-        let (sums, mut occupied) = (&mut sums[..256], [1, 0, 0, 0]);
+        let (sums, mut occupied) = (&mut sums[..256], [0; 4]);
         let mut occupy = |bin: u8| occupied[usize::from(bin / 64)] |= 1u64 << (bin % 64);
-        occupy((len - 2) as u8);
-        occupy((len - 1) as u8);
+        [0, len - 2, len - 1].into_iter().for_each(|bin| occupy(bin as u8));
         for (joint, &cell) in rows {
             let bin = joint[bundle] as u8;
             sums[usize::from(bin)] = sums[usize::from(bin)] + cell;

@@ -14,7 +14,7 @@ use super::answers::{Histograms, add_to};
 use super::cell::{Cell, LeafGradients};
 use super::histogram::Sums;
 use super::packed::Packing;
-use super::pieces::{Piece, WORK_PER_SEARCHED_CELL, divide, small_leaf_work};
+use super::pieces::{Piece, SmallPiece, WORK_PER_SEARCHED_CELL, divide, small_leaf_work};
 use super::request::{AsShard, Context, MIN_PARALLEL_WORK, Request, count_tasks};
 use super::scratch::Histogram;
 use super::small_leaf::SmallLeaf;
@@ -22,6 +22,8 @@ use super::state::{Shard, TreeGradients};
 use crate::boost::bins::Binning;
 use crate::error::Result;
 use crate::lanes::dispatch;
+
+const SMALL_PIECES_PER_CHECK: usize = 64;
 
 #[derive(Serialize, Deserialize)]
 pub struct SumHistograms<'a> {
@@ -135,21 +137,27 @@ impl SumHistograms<'_> {
                 (piece, Some(part))
             }));
         }
+        let each = small.leaves.iter().enumerate();
+        let small_pieces = Vec::from_iter(
+            each.flat_map(|(slot, &leaf)| SmallPiece::whole_leaf(binning, slot, rows(leaf))),
+        );
+
+        // Task k has a run of the pieces, and every `count`th small piece from k on. Some tasks may be
+        // left without a run, and they come first in that deal.
         let mut runs = parts.chunk_by_mut(|a, b| a.0.task == b.0.task);
-        // Small leaves are dealt out from the last task, which has the fewest pieces if any does.
+        let tasks = (0..count).rev().map(|k| (runs.next().unwrap_or_default(), k));
         let tasks =
-            (0..count).rev().map(|first_small| (runs.next().unwrap_or_default(), first_small));
-        let tasks =
-            tasks.filter(|(run, first_small)| !run.is_empty() || *first_small < small.leaves.len());
-        let mut found = job.map_if(count > 1, Vec::from_iter(tasks), |(task, first_small)| {
+            Vec::from_iter(tasks.filter(|(run, k)| !run.is_empty() || *k < small_pieces.len()));
+        let mut found = job.map_if(count > 1, tasks, |(task, k)| {
             let mut found = Vec::new();
-            for (at, &leaf) in small.leaves.iter().enumerate().skip(first_small).step_by(count) {
-                if small_leaf_work(binning, rows(leaf)) >= 2 * MIN_PARALLEL_WORK {
+            for (done, piece) in (1..).zip(small_pieces.iter().skip(k).step_by(count)) {
+                if done % SMALL_PIECES_PER_CHECK == 0 {
                     job.check()?;
                 }
                 scratch.small_leaves.with(|own| {
-                    dispatch!(simd => own.load(simd, shards, leaf, self.gradients, binning))?;
-                    (small.search)(at, own, &mut found);
+                    let (leaf, groups) = (small.leaves[piece.slot], piece.groups.clone());
+                    dispatch!(simd => own.load(simd, shards, leaf, groups, self.gradients, binning))?;
+                    (small.search)(piece.slot, own, &mut found);
                     Ok(())
                 })?;
             }
@@ -181,11 +189,11 @@ impl SumHistograms<'_> {
     }
 
     #[inline(always)]
-    fn sum_piece<S: Simd>(
+    fn sum_piece<'s, S: Simd>(
         &self,
         simd: S,
         piece: &Piece,
-        shards: &[&Shard],
+        shards: &[&'s Shard],
         binning: &Binning,
         sums: &mut Sums,
         out: &mut [Cell],
@@ -193,27 +201,24 @@ impl SumHistograms<'_> {
         let bundles = piece.bundles(binning);
         let sizes = &binning.dense_groups[piece.group].bundles[bundles.clone()];
         sums.reserve(sizes)?;
-        let (mut passed, mut packing) = (0, None);
+        let gradients =
+            |shard: &'s Shard| shard.leaf_gradients(self.leaves[piece.slot], self.gradients);
+        let packing =
+            shards.first().and_then(|shard| Packing::of(&gradients(shard), piece.rows.len()));
+        let mut passed = 0;
         for shard in shards {
-            let leaf = shard.leaf_gradients(self.leaves[piece.slot], self.gradients);
+            let leaf = gradients(shard);
             let own = |place: usize| place.saturating_sub(passed).min(leaf.rows.len());
             let rows = &leaf.rows[own(piece.rows.start)..own(piece.rows.end)];
             passed += leaf.rows.len();
             if !rows.is_empty() {
-                let bins = &shard.data.binned.dense[piece.group];
-                packing = Packing::of(&leaf, piece.rows.len());
-                sums.add(
-                    simd,
-                    &LeafGradients { rows, ..leaf },
-                    bins,
-                    bundles.clone(),
-                    sizes,
-                    packing,
-                );
+                let (leaf, bins) =
+                    (LeafGradients { rows, ..leaf }, &shard.data.binned.dense[piece.group]);
+                sums.add(simd, &leaf, bins, bundles.clone(), sizes, packing);
             }
         }
         if let Some(packing) = packing {
-            sums.settle(simd, sizes, packing);
+            sums.flush(simd, sizes, packing);
         }
         let columns = &binning.columns[piece.columns(binning)];
         sums.drain_into(simd, columns, sizes, bundles.start, out);

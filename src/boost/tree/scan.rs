@@ -6,7 +6,7 @@
 //! here is in the tree's quantised units.
 
 use fearless_simd::prelude::*;
-use fearless_simd::{f64x8, i64x8, u64x8};
+use fearless_simd::{f64x8, u64x8};
 
 use super::grown::LeafSums;
 use super::limits::Limits;
@@ -147,8 +147,7 @@ impl<'a> Scan<'a> {
         }
     }
 
-    /// Considers the column `at` this index, given its sums and its monotone
-    /// `direction`.
+    /// Considers the column `at` this index, given its sums and its monotone `direction`.
     #[inline(always)]
     pub fn column<S: Simd>(
         &mut self,
@@ -394,9 +393,7 @@ impl<'a> Scan<'a> {
         is_free: bool,
     ) -> f64x8<S> {
         let Limits { quantizer, l2, min_rows, min_hessian, .. } = *self.limits;
-        let [first, second]: [[i64; LANES]; 2] = bytemuck::cast(*cuts);
-        let (gradients, packed) =
-            i64x8::load_array(simd, first).deinterleave(i64x8::load_array(simd, second));
+        let (gradients, packed) = Cell::deinterleave(simd, cuts);
         let (gradients, packed) = (gradients + extra.0[0], packed + extra.0[1]);
         let ([gradient, hessian], rows) =
             (quantizer.sums(self.total), packed & ((1 << quantizer.count_bits) - 1));

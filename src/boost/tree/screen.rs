@@ -70,9 +70,7 @@ impl Test {
     /// Whether any of the first eight `cuts` does.
     #[inline(always)]
     fn passes<S: Simd>(&self, simd: S, cuts: &[Cell]) -> bool {
-        let (first, second) = bytemuck::cast_slice(&cuts[..LANES]).split_at(LANES);
-        let (gradients, packed) =
-            i64x8::from_slice(simd, first).deinterleave(i64x8::from_slice(simd, second));
+        let (gradients, packed) = Cell::deinterleave(simd, &cuts[..LANES]);
         let hessians: i64x8<S> = (packed.bitcast::<u64x8<S>>() >> self.count_bits).bitcast();
         let (g, a) = (to_floats(gradients + self.extra[0]), to_floats(hessians + self.extra[1]));
         let excess = g - a * self.mean;

@@ -2,7 +2,7 @@
 
 use super::Growth;
 use crate::boost::shard::{Histogram, HistogramPart, Shards, SmallLeaf, SmallSearches, Source};
-use crate::boost::tree::dense_search;
+use crate::boost::tree::dense_search::DenseSearch;
 use crate::boost::tree::params::TreeParams;
 use crate::boost::tree::scan::{LeafSearch, Offer, Scan};
 use crate::boost::tree::sparse_search::Family;
@@ -11,13 +11,16 @@ use crate::lanes::dispatch;
 
 /// With about this many rows for each bin, the two ways to search a leaf's children cost the same.
 const SMALL_ROWS_PER_BIN: f64 = 0.45;
+/// Drawing fewer of the columns saves no more, since every row's bins are still copied.
+const LEAST_DRAWN_SHARE: f64 = 0.25;
 
 /// The children of a leaf with at most this many rows are searched from their rows. That skips the
 /// columns that are not drawn, so it pays sooner if few are.
 pub fn small_rows(shards: &Shards, params: &TreeParams) -> i64 {
     let binning = shards.setting.binning;
     let cells_per_column = (binning.cells / binning.dense_columns()).min(256);
-    let rows = SMALL_ROWS_PER_BIN * cells_per_column as f64 / params.max_features.max(0.25);
+    let rows =
+        SMALL_ROWS_PER_BIN * cells_per_column as f64 / params.max_features.max(LEAST_DRAWN_SHARE);
     if shards.is_remote() { 0 } else { rows as i64 }
 }
 
@@ -41,20 +44,14 @@ impl Growth<'_, '_> {
             })
         }));
         let constraints = &params.constraints;
-        let search_part = |part: HistogramPart, offers: &mut Vec<Offer>| {
-            let searches = &searches[part.slot];
-            dispatch!(simd => dense_search::search(simd, part, searches, binning, constraints, offers))
-        };
+        let dense = DenseSearch { searches: &searches, binning, constraints };
+        let search_part = |part: HistogramPart, offers: &mut Vec<Offer>| dispatch!(simd => dense.histogram(simd, part, offers));
         let small = families.iter().enumerate().skip(source.leaves());
         let small = small.flat_map(|(at, family)| family.members().zip([(at, 0), (at, 1)]));
-        let small = small.filter_map(|(id, (at, side))| {
-            Some((id.shard_leaf, ((at, side), searches[at][side].as_ref()?)))
-        });
-        let (leaves, small): (Vec<_>, Vec<_>) = small.unzip();
-        let search = |at: usize, leaf: &mut SmallLeaf, offers: &mut Vec<Offer>| {
-            let (place, search) = small[at];
-            dispatch!(simd => dense_search::search_small(simd, leaf, place, search, binning, constraints, offers))
-        };
+        let small = small.filter(|&(_, (at, side))| searches[at][side].is_some());
+        let (leaves, places): (Vec<_>, Vec<_>) =
+            small.map(|(id, place)| (id.shard_leaf, place)).unzip();
+        let search = |at: usize, rows: &mut SmallLeaf, offers: &mut Vec<Offer>| dispatch!(simd => dense.small_leaf(simd, places[at], rows, offers));
         let small = SmallSearches { leaves: &leaves, search: &search };
         let (summed, mut offers) =
             self.shards.search_histograms(source, &mut parents, &search_part, small)?;

@@ -11,7 +11,7 @@ use smallvec::SmallVec;
 
 use super::Growth;
 use crate::boost::shard::requests::MergeLeaves;
-use crate::boost::shard::{LeafSpan, MIN_PARALLEL_WORK, histogram_work};
+use crate::boost::shard::{LeafSpan, MIN_PARALLEL_WORK, histogram_work, small_leaf_work};
 use crate::error::Result;
 
 /// The most leaves that are split speculatively in one request.
@@ -26,9 +26,13 @@ impl Growth<'_, '_> {
     pub(super) fn batch(&self, next: usize, splits_left: usize) -> SmallVec<usize, 1> {
         let (mut batch, binning) = (SmallVec::from([next]), self.shards.setting.binning);
         let work = |at: usize| {
-            let rows = self.limits.quantizer.count(self.nodes[at].sums.total) as usize;
+            let rows = self.limits.quantizer.count(self.nodes[at].sums.total);
+            if rows <= self.small_rows {
+                let every_column = 2 * small_leaf_work(binning, rows as usize / 2);
+                return (every_column as f64 * self.params.max_features) as usize;
+            }
             // The smaller child has about a quarter of the rows.
-            histogram_work(binning, rows / 4)
+            histogram_work(binning, rows as usize / 4)
         };
         let mut wanted = match (self.shards.is_remote(), self.shards.threads) {
             (true, _) => usize::MAX,
@@ -58,10 +62,9 @@ impl Growth<'_, '_> {
         batch
     }
 
-    /// Whether to expect the split of a leaf that has this `turn` among the `splits_left`, and costs
-    /// so much `work`. An early
-    /// turn needs less of a gain. The factors, on the least gain in the tree before, gave the
-    /// shortest critical paths in `benches/bench_cores.py`.
+    /// Whether to expect the split of a leaf that has this `turn` among the `splits_left`, and costs so
+    /// much `work`. An early turn needs less of a gain. The factors, on the least gain in the tree
+    /// before, gave the shortest critical paths in `benches/bench_cores.py`.
     fn is_likely(&self, gain: f64, turn: usize, splits_left: usize, work: usize) -> bool {
         let (early_turns, if_early, otherwise) = match self.shards.threads {
             _ if self.shards.is_remote() => (splits_left.div_ceil(2), 0.0, 1.1),
