@@ -102,6 +102,12 @@ pub trait Objective {
         false
     }
 
+    /// Powers of two that no row's gradient and hessian exceed in size, if the loss has such. They are
+    /// for one output, or `summed` over all. Large tables then get quicker histograms.
+    fn derivative_bounds(&self, _summed: bool) -> Option<[f64; 2]> {
+        None
+    }
+
     /// Whether a leaf needs a minimum hessian, because Newton's step is unstable below it.
     fn needs_min_hessian(&self) -> bool {
         true

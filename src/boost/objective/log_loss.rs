@@ -69,6 +69,10 @@ impl Objective for LogLoss {
         Some(self.classes)
     }
 
+    fn derivative_bounds(&self, summed: bool) -> Option<[f64; 2]> {
+        Some(if summed { [2.0, 1.0] } else { [1.0, 0.25] })
+    }
+
     /// Friedman's (K - 1) / K, since each class's step moves the others' probabilities too.
     fn step_factor(&self) -> f64 {
         if self.is_binary() { 1.0 } else { 1.0 - 1.0 / self.classes as f64 }

@@ -23,8 +23,7 @@ pub fn leaf_values(
     };
     let ScaledLoss { objective, scale, .. } = loss;
     let Quantizer { gradient_scale, hessian_scale, .. } = tree.limits.quantizer;
-    let step_unit = objective.step_unit(scale) * rows.units.gradient / rows.units.hessian;
-    let factor = step_unit * objective.step_factor();
+    let factor = step_factor(rows, loss);
     let has_true_hessians = params.newton || objective.has_constant_hessian();
 
     let mut values = if let Some(mut values) = objective.leaf_values(rows, scale, &tree.weights)? {
@@ -64,7 +63,7 @@ fn newton_steps(
     params: &TreeParams,
 ) -> Result<Vec<f64>> {
     let (_, quantizer) = quantize(rows, output, false);
-    let (l2, factor) = (l2_penalty(rows, loss, params), loss.objective.step_factor());
+    let (l2, factor) = (l2_penalty(rows, loss, params), step_factor(rows, loss));
     let step = |cell| {
         let [gradient, hessian] = quantizer.sums(cell);
         let (gradient, hessian) =
@@ -77,4 +76,9 @@ fn newton_steps(
         .into_iter()
         .map(step)
         .collect())
+}
+
+/// What turns Newton's step on the stored gradients into a raw score.
+fn step_factor(rows: &ScoredRows, ScaledLoss { objective, scale, .. }: &ScaledLoss) -> f64 {
+    objective.step_unit(scale) * rows.units.gradient / rows.units.hessian * objective.step_factor()
 }

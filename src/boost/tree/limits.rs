@@ -12,8 +12,8 @@ const MIN_EXPECTED_COUNT: f64 = 5.0;
 
 /// A smaller table spends too little of its time on additions to gain from shortened gradients.
 const MIN_ROWS_TO_SHORTEN: usize = 10_000;
-/// Gradients are shortened only if the mean hessian is this share of the largest possible. That leaves
-/// it seven bits.
+/// Gradients are shortened only if the mean hessian is at least this share of the largest possible,
+/// which leaves it seven bits.
 const MIN_MEAN_HESSIAN_TO_SHORTEN: f64 = 1.0 / 64.0;
 /// A leaf's value is taken from shortened gradients only if its mean hessian has this many bits.
 const MIN_BITS_FOR_LEAF_VALUE: u32 = 8;
@@ -102,18 +102,16 @@ impl Limits {
 /// The largest gradient and hessian of any row, if a tree can be grown on
 /// [shortened](Quantizer::shortened) ones. That needs a loss that bounds them, so that there are no
 /// outliers, and rows that are not mostly near zero, as they are beside a rare class.
+///
+/// A region whose probabilities are under 3e-5 still loses its small gradients. That may waste a split
+/// there, but leaf values stay right: see [`Limits::is_precise`].
 fn bounds_for_shortening(
     rows: &ScoredRows,
     output: TreeOutput,
     loss: &ScaledLoss,
     totals: OutputTotals,
 ) -> Option<[f64; 2]> {
-    loss.objective.classes()?;
-    // With probabilities p, |g| ≤ 1 and h = p (1 - p). Over a row's classes, Σ |g| ≤ 2 and Σ h ≤ 1.
-    let bounds = match output {
-        TreeOutput::Single(_) => [1.0, 0.25],
-        TreeOutput::Vector => [2.0, 1.0],
-    };
+    let bounds = loss.objective.derivative_bounds(matches!(output, TreeOutput::Vector))?;
     let (count, weighted) = (rows.shards.rows, rows.shards.setting.weighted);
     let has_bits = totals.hessian >= MIN_MEAN_HESSIAN_TO_SHORTEN * bounds[1] * count as f64;
     (count >= MIN_ROWS_TO_SHORTEN && !weighted && has_bits).then_some(bounds)
