@@ -108,7 +108,9 @@ pub fn fit(task: &Task, plan: &Plan, local: &LocalRows, job: &Job) -> Result<Fit
         None => job.threads.min(MAX_SPARSE_SHARDS),
     };
     let shards = |rows: &TrainingRows, places| {
-        let count = (rows.table.shape().0 / MIN_SHARD_ROWS).clamp(1, most);
+        // Every leaf visits every shard, so their number grows only as the root of the rows.
+        let len = rows.table.shape().0;
+        let count = (len / MIN_SHARD_ROWS).min(len.isqrt() / 16).clamp(1, most);
         Shards::local(rows, places, count, setting(rows))
     };
     let (places, validation) = match (&local.validation, &plan.hold_out) {

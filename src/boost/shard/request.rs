@@ -15,7 +15,7 @@ use crate::job::Job;
 pub const MIN_PARALLEL_WORK: usize = 1 << 14;
 
 /// What it costs, in the same unit, to hand out one more task and to collect its result.
-const WORK_PER_TASK: usize = 1 << 9;
+const WORK_PER_TASK: usize = 1 << 10;
 /// A thread with more work than this takes it as a few tasks, in case it is slower than the others.
 const LONG_TASK: usize = 32 * MIN_PARALLEL_WORK;
 const MOST_TASKS_PER_THREAD: usize = 4;

@@ -69,7 +69,7 @@ impl Growth<'_, '_> {
         let (early_turns, if_early, otherwise) = match self.shards.threads {
             _ if self.shards.is_remote() => (splits_left.div_ceil(2), 0.0, 1.1),
             threads if work / threads > CHEAP_SPLIT => (splits_left.div_ceil(6), 1.1, 1.5),
-            _ => (splits_left.div_ceil(2), 0.5, 1.0),
+            _ => (splits_left.div_ceil(2), 0.8, 1.1),
         };
         self.params.max_leaf_nodes.is_none()
             || (turn < early_turns && gain >= if_early * self.likely_gain)
